@@ -1,0 +1,47 @@
+//! Naysayer beside its peers. Contenders take turns within one run, and targets are ratios.
+
+mod cache;
+mod filter;
+mod measure;
+mod report;
+
+use std::process::ExitCode;
+
+use clap::{Parser, ValueEnum};
+
+use crate::report::Report;
+
+#[derive(Parser)]
+struct Cli {
+    /// The suites to run
+    #[arg(required = true)]
+    suites: Vec<Suite>,
+    /// Exit 1 when a target is missed
+    #[arg(long)]
+    check: bool,
+    /// Run only the sections whose title contains this text
+    #[arg(long, value_name = "TEXT")]
+    only: Option<String>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Suite {
+    Filter,
+    Cache,
+}
+
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let mut report = Report::new(cli.only);
+    let outcome = cli.suites.iter().try_for_each(|suite| match suite {
+        Suite::Filter => filter::run(&mut report),
+        Suite::Cache => cache::run(&mut report),
+    });
+    match outcome.and_then(|()| report.finish()) {
+        Ok(missed) => ExitCode::from(u8::from(cli.check && missed > 0)),
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::from(2)
+        }
+    }
+}

@@ -1,0 +1,1 @@
+//! A concurrent cache with one load per key.

@@ -1,0 +1,1 @@
+//! Prints figures as a table, CSV or JSON.

@@ -1,0 +1,1 @@
+//! A lock-free Bloom filter that keeps the rate it promises.

@@ -1,0 +1,1 @@
+//! Serves Naysayer guards over the Redis protocol and HTTP.
