@@ -1,1 +1,31 @@
 //! A lock-free Bloom filter that keeps the rate it promises.
+//!
+//! ```
+//! use naysayer_filter::Filter;
+//!
+//! let seen = Filter::new(1_000_000, 0.01)?;
+//! seen.insert("alice");
+//! assert!(seen.contains("alice"));
+//! assert!(!seen.contains("bob"));
+//! # Ok::<(), naysayer_filter::Error>(())
+//! ```
+
+mod arch;
+mod batch;
+mod builder;
+mod combine;
+mod error;
+mod file;
+mod filter;
+mod key;
+mod memory;
+mod model;
+mod patterns;
+mod plan;
+mod shape;
+
+pub use builder::Builder;
+pub use error::{Error, ReadError};
+pub use filter::Filter;
+pub use key::{Hashed, Key};
+pub use plan::Plan;

@@ -1,0 +1,216 @@
+//! The blocked filter: one key a call, and whole-filter passes.
+
+use std::fmt;
+use std::sync::atomic::Ordering::Relaxed;
+
+use crate::builder::Builder;
+use crate::error::Error;
+use crate::key::Key;
+use crate::memory::{LINE_BITS, Line, Lines};
+use crate::patterns::{self, Patterns};
+use crate::plan::Plan;
+use crate::shape::{ManyWords, Probe, TwoWords, with_probe};
+
+/// A Bloom filter that any number of threads can read and write at once, without locks.
+///
+/// It never answers "absent" for a key that was inserted. Up to its capacity, it answers "maybe"
+/// for at most its rate of the other keys. Past its capacity it still takes keys, and the rate
+/// rises. No insert or lookup allocates.
+///
+/// # Threads
+///
+/// A lookup finds every key whose insert [happens before] it: one made by the same thread, or
+/// announced through a channel, a lock, a join or a release store. The filter's own accesses are
+/// relaxed, so a "maybe" does not publish any other memory.
+///
+/// [happens before]: https://doc.rust-lang.org/nomicon/atomics.html#data-accesses
+pub struct Filter {
+    pub(crate) lines: Lines,
+    patterns: &'static Patterns,
+    seed: u64,
+    plan: Plan,
+}
+
+impl Filter {
+    /// Makes a filter for `capacity` keys with a false-positive rate of at most `rate`.
+    ///
+    /// # Errors
+    ///
+    /// If the capacity is zero, the rate is not between 0 and 1, the pair is out of reach, or the
+    /// system refuses the memory.
+    pub fn new(capacity: u64, rate: f64) -> Result<Self, Error> {
+        Self::from_plan(Plan::new(capacity, rate)?, 0)
+    }
+
+    /// Starts a filter with a seed or a memory budget.
+    pub fn builder() -> Builder {
+        Builder::default()
+    }
+
+    /// Makes an empty filter to a plan. Filters with the same plan and seed can be combined.
+    ///
+    /// # Errors
+    ///
+    /// If the system refuses the memory.
+    pub fn from_plan(plan: Plan, seed: u64) -> Result<Self, Error> {
+        Ok(Self::from_parts(plan, seed, Lines::zeroed(plan.lines())?))
+    }
+
+    pub(crate) fn from_parts(plan: Plan, seed: u64, lines: Lines) -> Self {
+        Self {
+            lines,
+            patterns: patterns::with_weight(plan.shape.weight),
+            seed,
+            plan,
+        }
+    }
+
+    /// Adds a key, and returns whether it was new.
+    ///
+    /// `false` means that [`contains`](Self::contains) was already true of it, perhaps as a false
+    /// positive. When threads race to insert one new key, at least one of them gets `true`, and
+    /// several may.
+    #[inline]
+    pub fn insert<K: Key + ?Sized>(&self, key: &K) -> bool {
+        let hash = key.digest(self.seed);
+        match self.two_words() {
+            Some(probe) => insert(probe, hash),
+            None => self.insert_in_any_shape(hash),
+        }
+    }
+
+    /// Returns `false` if the key was never inserted, and `true` if it may have been.
+    #[inline]
+    pub fn contains<K: Key + ?Sized>(&self, key: &K) -> bool {
+        let hash = key.digest(self.seed);
+        match self.two_words() {
+            Some(probe) => contains(probe, hash),
+            None => self.contains_in_any_shape(hash),
+        }
+    }
+
+    #[inline(never)]
+    fn insert_in_any_shape(&self, hash: u64) -> bool {
+        with_probe!(self, |probe| insert(probe, hash))
+    }
+
+    #[inline(never)]
+    fn contains_in_any_shape(&self, hash: u64) -> bool {
+        with_probe!(self, |probe| contains(probe, hash))
+    }
+
+    #[inline(always)]
+    pub(crate) fn two_words(&self) -> Option<TwoWords<'_>> {
+        let shape = self.plan.shape;
+        ([shape.parts, shape.groups] == [1, 2]).then_some(TwoWords {
+            lines: &self.lines,
+            patterns: self.patterns,
+        })
+    }
+
+    #[inline(always)]
+    pub(crate) fn many_words<const GROUPS: usize>(&self) -> ManyWords<'_, GROUPS> {
+        ManyWords {
+            lines: &self.lines,
+            lines_per_part: self.plan.lines_per_part as usize,
+            patterns: self.patterns,
+        }
+    }
+
+    /// The filter's size and shape.
+    #[inline]
+    pub fn plan(&self) -> Plan {
+        self.plan
+    }
+
+    /// The number of keys up to which the rate holds.
+    pub fn capacity(&self) -> u64 {
+        self.plan.capacity
+    }
+
+    /// The false-positive rate that was asked for.
+    pub fn rate(&self) -> f64 {
+        self.plan.rate
+    }
+
+    /// The hash seed.
+    #[inline]
+    pub fn seed(&self) -> u64 {
+        self.seed
+    }
+
+    /// The memory that the bits take.
+    pub fn size_in_bytes(&self) -> u64 {
+        self.plan.size_in_bytes()
+    }
+
+    /// The share of bits that are set, from 0 to 1. This reads the whole filter.
+    pub fn occupancy(&self) -> f64 {
+        let words = self.lines.words().iter();
+        let ones: u64 = words.map(|w| u64::from(w.load(Relaxed).count_ones())).sum();
+        ones as f64 / self.plan.bits() as f64
+    }
+
+    /// Estimates the number of distinct keys inserted. This reads the whole filter.
+    ///
+    /// Once every bit is set, the estimate stops rising.
+    pub fn estimated_len(&self) -> u64 {
+        let bits = self.plan.bits() as f64;
+        let occupancy = self.occupancy().min(1.0 - 0.5 / bits);
+        let set_by_one_key = f64::from(self.plan.hashes()) / bits;
+        ((-occupancy).ln_1p() / (-set_by_one_key).ln_1p()).round() as u64
+    }
+
+    /// Estimates the present false-positive rate from the bits. This reads the whole filter.
+    pub fn estimated_rate(&self) -> f64 {
+        let shape = self.plan.shape;
+        let words_per_group = usize::from(8 / shape.groups);
+        // The chance that a probe picks a given word of a group and finds its pattern there.
+        let by_ones: [f64; 65] = std::array::from_fn(|ones| {
+            let found =
+                |bit| ones.saturating_sub(bit) as f64 / (LINE_BITS as usize / 8 - bit) as f64;
+            (0..shape.weight.into()).map(found).product::<f64>() / words_per_group as f64
+        });
+        let line_rate = |line: &Line| -> f64 {
+            let chances = line
+                .0
+                .each_ref()
+                .map(|w| by_ones[w.load(Relaxed).count_ones() as usize]);
+            let groups = chances.chunks_exact(words_per_group);
+            groups.map(|group| group.iter().sum::<f64>()).product()
+        };
+        self.lines
+            .chunks_exact(self.plan.lines_per_part as usize)
+            .map(|part| part.iter().map(line_rate).sum::<f64>() / part.len() as f64)
+            .product()
+    }
+}
+
+#[inline(always)]
+pub(crate) fn contains(probe: impl Probe, hash: u64) -> bool {
+    // No early exit: for absent keys that branch would be unpredictable.
+    let mut missing = 0;
+    probe.words(hash, |word, mask| missing |= mask & !word.load(Relaxed));
+    missing == 0
+}
+
+#[inline(always)]
+pub(crate) fn insert(probe: impl Probe, hash: u64) -> bool {
+    // Looking first leaves a repeated key's line shared between cores. It also lets the writes
+    // ignore the old value, so that each is one `lock or` and not a compare-and-swap loop.
+    let is_new = !contains(probe, hash);
+    if is_new {
+        probe.words(hash, |word, mask| _ = word.fetch_or(mask, Relaxed));
+    }
+    is_new
+}
+
+impl fmt::Debug for Filter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Filter")
+            .field("capacity", &self.capacity())
+            .field("rate", &self.rate())
+            .field("size_in_bytes", &self.size_in_bytes())
+            .finish_non_exhaustive()
+    }
+}
