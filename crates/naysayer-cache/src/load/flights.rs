@@ -1,0 +1,124 @@
+//! The loads in flight in one shard.
+
+use std::borrow::Borrow;
+use std::sync::Arc;
+
+use hashbrown::HashTable;
+
+use super::Claim;
+use super::waiter::{Promise, Waiter};
+use crate::hash::KeyHash;
+
+/// Tells a load from earlier and later loads of the same key.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct FlightId(u64);
+
+/// When a lookup began, and how old a load it may join, on the caller's own clock.
+#[derive(Clone, Copy)]
+pub(crate) struct Stamps {
+    pub(crate) now: u64,
+    pub(crate) oldest: u64,
+}
+
+impl Stamps {
+    /// Joins any load. Its own is of unknown age, so lookups that set a limit do not join it.
+    pub(crate) const NONE: Self = Self { now: 0, oldest: 0 };
+}
+
+pub(super) struct Flight<K, V> {
+    pub(super) key: K,
+    hash: KeyHash,
+    id: FlightId,
+    stamp: u64,
+    /// A cancelled flight stays until its ticket ends, for the sake of those already waiting.
+    pub(super) cancelled: bool,
+    /// Made by the first waiter, so that a load nobody joins allocates nothing.
+    pub(super) promise: Option<Arc<Promise<V>>>,
+}
+
+pub(crate) struct Flights<K, V> {
+    table: HashTable<Flight<K, V>>,
+    started: u64,
+}
+
+impl<K, V> Flights<K, V> {
+    /// Room kept for the next loads when the last one ends. A burst's memory is given back.
+    const IDLE_CAPACITY: usize = 32;
+
+    pub(crate) fn new() -> Self {
+        Self {
+            table: HashTable::new(),
+            started: 0,
+        }
+    }
+
+    #[inline]
+    fn joinable<Q: Eq + ?Sized>(&mut self, hash: KeyHash, key: &Q) -> Option<&mut Flight<K, V>>
+    where
+        K: Borrow<Q>,
+    {
+        if self.table.is_empty() {
+            return None;
+        }
+        self.table.find_mut(hash.widen(), |flight| {
+            !flight.cancelled && flight.key.borrow() == key
+        })
+    }
+
+    /// Joins the key's load if it is recent enough, and otherwise starts one in its place.
+    #[inline]
+    pub(crate) fn join_or_start<Q>(&mut self, hash: KeyHash, key: &Q, stamps: Stamps) -> Claim<V>
+    where
+        K: Borrow<Q>,
+        Q: Eq + ToOwned<Owned: Into<K>> + ?Sized,
+    {
+        if let Some(flight) = self.joinable(hash, key) {
+            if flight.stamp >= stamps.oldest {
+                return Claim::Wait(Waiter::new(flight.promise.get_or_insert_with(Promise::new)));
+            }
+            flight.cancelled = true;
+        }
+        self.started += 1;
+        let id = FlightId(self.started);
+        let flight = Flight {
+            key: key.to_owned().into(),
+            hash,
+            id,
+            stamp: stamps.now,
+            cancelled: false,
+            promise: None,
+        };
+        self.table
+            .insert_unique(hash.widen(), flight, |flight| flight.hash.widen());
+        Claim::Load(id)
+    }
+
+    #[inline]
+    pub(crate) fn cancel<Q: Eq + ?Sized>(&mut self, hash: KeyHash, key: &Q)
+    where
+        K: Borrow<Q>,
+    {
+        if let Some(flight) = self.joinable(hash, key) {
+            flight.cancelled = true;
+        }
+    }
+
+    pub(crate) fn cancel_all(&mut self) {
+        self.table
+            .iter_mut()
+            .for_each(|flight| flight.cancelled = true);
+    }
+
+    #[inline]
+    pub(super) fn end(&mut self, hash: KeyHash, id: FlightId) -> Option<Flight<K, V>> {
+        let (flight, _) = self
+            .table
+            .find_entry(hash.widen(), |flight| flight.id == id)
+            .ok()?
+            .remove();
+        if self.table.is_empty() && self.table.capacity() > Self::IDLE_CAPACITY {
+            self.table = HashTable::new();
+        }
+        Some(flight)
+    }
+}

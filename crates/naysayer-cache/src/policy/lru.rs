@@ -1,0 +1,26 @@
+//! Least recently used.
+
+use super::Eviction;
+use crate::hash::KeyHash;
+use crate::store::{Mark, QueueId, Slab, Slot};
+
+const QUEUE: QueueId = QueueId::ALL[0];
+
+pub(crate) struct Lru;
+
+impl Eviction for Lru {
+    #[inline]
+    fn on_miss<T>(&mut self, _: &mut Slab<T>, _: KeyHash, _: u64) -> Mark {
+        Mark::new(QUEUE)
+    }
+
+    #[inline]
+    fn on_hit<T>(&mut self, slab: &mut Slab<T>, slot: Slot) {
+        slab.move_to_back(slot, QUEUE);
+    }
+
+    #[inline]
+    fn victim<T>(&mut self, slab: &mut Slab<T>) -> Option<Slot> {
+        slab.front(QUEUE)
+    }
+}
