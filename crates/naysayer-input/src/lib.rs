@@ -1,1 +1,17 @@
 //! Reads keys from files and pipes.
+//!
+//! ```no_run
+//! use naysayer_input::{Lines, open};
+//!
+//! let mut lines = Lines::new(open(Some("keys.txt.gz".as_ref()))?);
+//! while let Some(key) = lines.next_key()? {
+//!     println!("{} bytes", key.len());
+//! }
+//! # Ok::<(), std::io::Error>(())
+//! ```
+
+mod lines;
+mod open;
+
+pub use lines::{Batch, Lines, MAX_KEY_BYTES};
+pub use open::{Input, Progress, open};
