@@ -42,19 +42,9 @@ impl Filter {
 
     fn check_compatible(&self, other: &Self) -> Result<(), Error> {
         let (ours, theirs) = (self.plan(), other.plan());
-        let [parts, groups, weight] = [
-            (ours.shape.parts, theirs.shape.parts),
-            (ours.shape.groups, theirs.shape.groups),
-            (ours.shape.weight, theirs.shape.weight),
-        ]
-        .map(|(ours, theirs)| (ours.into(), theirs.into()));
-        Error::unless_equal(&[
-            ("seed", (self.seed(), other.seed())),
-            ("bits", (ours.bits(), theirs.bits())),
-            ("lines a key", parts),
-            ("words a line", groups),
-            ("bits a word", weight),
-        ])
+        Error::unless_equal("seed", self.seed(), other.seed())?;
+        Error::unless_equal("bits", ours.bits(), theirs.bits())?;
+        Error::unless_equal("shape", ours.shape, theirs.shape)
     }
 }
 

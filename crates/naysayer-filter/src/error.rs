@@ -14,6 +14,15 @@ pub enum Error {
     #[error("the capacity must be at least one key")]
     ZeroCapacity,
 
+    /// A classic filter was given no bits, or a number of hashes that is out of range.
+    #[error("a filter needs at least one bit and 1 to 2048 hashes, not {bits} and {hashes}")]
+    InvalidSize {
+        /// The number of bits asked for.
+        bits: u64,
+        /// The number of hashes asked for.
+        hashes: u32,
+    },
+
     /// The builder was not given enough to size a filter.
     #[error("a filter needs a capacity or a memory budget")]
     Unsized,
@@ -54,23 +63,25 @@ pub enum Error {
         /// What differs.
         property: &'static str,
         /// Its value in the filter that was to change.
-        ours: u64,
+        ours: String,
         /// Its value in the other filter.
-        theirs: u64,
+        theirs: String,
     },
 }
 
 impl Error {
-    /// Refuses the first of the `(property, (ours, theirs))` that differs.
-    pub(crate) fn unless_equal(properties: &[(&'static str, (u64, u64))]) -> Result<(), Self> {
-        match properties.iter().find(|(_, (ours, theirs))| ours != theirs) {
-            Some(&(property, (ours, theirs))) => Err(Self::Mismatch {
-                property,
-                ours,
-                theirs,
-            }),
-            None => Ok(()),
+    pub(crate) fn unless_equal<T>(property: &'static str, ours: T, theirs: T) -> Result<(), Self>
+    where
+        T: PartialEq + ToString,
+    {
+        if ours == theirs {
+            return Ok(());
         }
+        Err(Self::Mismatch {
+            property,
+            ours: ours.to_string(),
+            theirs: theirs.to_string(),
+        })
     }
 }
 

@@ -1,4 +1,4 @@
-//! The blocked filter: one key a call, and whole-filter passes.
+//! The blocked filter, one key a call.
 
 use std::fmt;
 use std::sync::atomic::Ordering::Relaxed;
@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use crate::builder::Builder;
 use crate::error::Error;
 use crate::key::Key;
-use crate::memory::{LINE_BITS, Line, Lines};
+use crate::memory::Lines;
 use crate::patterns::{self, Patterns};
 use crate::plan::Plan;
 use crate::shape::{ManyWords, Probe, TwoWords, with_probe};
@@ -142,47 +142,6 @@ impl Filter {
     /// The memory that the bits take.
     pub fn size_in_bytes(&self) -> u64 {
         self.plan.size_in_bytes()
-    }
-
-    /// The share of bits that are set, from 0 to 1. This reads the whole filter.
-    pub fn occupancy(&self) -> f64 {
-        let words = self.lines.words().iter();
-        let ones: u64 = words.map(|w| u64::from(w.load(Relaxed).count_ones())).sum();
-        ones as f64 / self.plan.bits() as f64
-    }
-
-    /// Estimates the number of distinct keys inserted. This reads the whole filter.
-    ///
-    /// Once every bit is set, the estimate stops rising.
-    pub fn estimated_len(&self) -> u64 {
-        let bits = self.plan.bits() as f64;
-        let occupancy = self.occupancy().min(1.0 - 0.5 / bits);
-        let set_by_one_key = f64::from(self.plan.hashes()) / bits;
-        ((-occupancy).ln_1p() / (-set_by_one_key).ln_1p()).round() as u64
-    }
-
-    /// Estimates the present false-positive rate from the bits. This reads the whole filter.
-    pub fn estimated_rate(&self) -> f64 {
-        let shape = self.plan.shape;
-        let words_per_group = usize::from(8 / shape.groups);
-        // The chance that a probe picks a given word of a group and finds its pattern there.
-        let by_ones: [f64; 65] = std::array::from_fn(|ones| {
-            let found =
-                |bit| ones.saturating_sub(bit) as f64 / (LINE_BITS as usize / 8 - bit) as f64;
-            (0..shape.weight.into()).map(found).product::<f64>() / words_per_group as f64
-        });
-        let line_rate = |line: &Line| -> f64 {
-            let chances = line
-                .0
-                .each_ref()
-                .map(|w| by_ones[w.load(Relaxed).count_ones() as usize]);
-            let groups = chances.chunks_exact(words_per_group);
-            groups.map(|group| group.iter().sum::<f64>()).product()
-        };
-        self.lines
-            .chunks_exact(self.plan.lines_per_part as usize)
-            .map(|part| part.iter().map(line_rate).sum::<f64>() / part.len() as f64)
-            .product()
     }
 }
 

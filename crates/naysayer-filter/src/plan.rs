@@ -13,6 +13,9 @@ const MEMORY_ALLOWANCE: f64 = 1.10;
 /// costs 0.4% more memory at a rate of 1%.
 const HEADROOM: f64 = 0.98;
 
+/// The largest filter: 256 GiB.
+pub(crate) const MAX_BYTES: u64 = Shape::MAX_LINES_PER_PART * LINE_BYTES;
+
 /// The size and shape of a filter, worked out without allocating it.
 ///
 /// ```
@@ -48,7 +51,7 @@ impl Plan {
         if budget > most_lines {
             return Err(Error::TooLarge {
                 bytes: (budget * LINE_BYTES as f64) as u128,
-                limit: Shape::MAX_LINES_PER_PART * LINE_BYTES,
+                limit: MAX_BYTES,
             });
         }
         if rate < lowest {
@@ -77,7 +80,7 @@ impl Plan {
             shape,
             lines_per_part,
         };
-        plan.within(Shape::MAX_LINES_PER_PART * LINE_BYTES)
+        plan.within(MAX_BYTES)
     }
 
     /// Plans for as many keys as fit in `bytes` at `rate`.

@@ -4,6 +4,7 @@
 //! part. The line's eight words are cut into equal *groups*; the key picks one word in each group
 //! and sets a pattern of *weight* bits in it.
 
+use std::fmt;
 use std::sync::atomic::AtomicU64;
 
 use crate::memory::{Line, Lines};
@@ -35,6 +36,16 @@ impl Shape {
     /// The number of bits that a key sets.
     pub(crate) fn hashes(self) -> u32 {
         u32::from(self.parts) * u32::from(self.groups) * u32::from(self.weight)
+    }
+}
+
+impl fmt::Display for Shape {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "{}×{}×{} bits a key",
+            self.parts, self.groups, self.weight
+        )
     }
 }
 

@@ -64,12 +64,13 @@ impl Filter {
         Self::read(reader, Some(limit))
     }
 
-    pub(crate) fn read(mut reader: impl Read, limit: Option<u64>) -> Result<Self, ReadError> {
+    fn read(mut reader: impl Read, limit: Option<u64>) -> Result<Self, ReadError> {
         let found = Header::read(&mut reader, Kind::Blocked)?;
         let [parts, groups, weight] = found.shape;
+        let (capacity, rate) = found.request()?;
         let plan = Plan {
-            capacity: found.capacity,
-            rate: found.rate,
+            capacity,
+            rate,
             shape: Shape {
                 parts,
                 groups,
@@ -89,13 +90,12 @@ impl Filter {
 
 fn header(plan: Plan, seed: u64) -> Header {
     Header {
-        kind: Kind::Blocked,
         shape: [plan.shape.parts, plan.shape.groups, plan.shape.weight],
         hashes: plan.hashes() as u16,
         bits: plan.bits(),
         seed,
         capacity: plan.capacity,
         rate: plan.rate,
-        stages: 0,
+        ..Header::empty(Kind::Blocked)
     }
 }

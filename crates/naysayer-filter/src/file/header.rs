@@ -8,12 +8,11 @@ use super::read_array;
 use crate::error::ReadError;
 use crate::plan::check_request;
 
-const MAGIC: [u8; 8] = *b"NAYSAYBF";
 const VERSION: u16 = 1;
 
 /// What follows a header.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Kind {
+pub(super) enum Kind {
     Blocked = 1,
     Classic = 2,
     Growing = 3,
@@ -33,28 +32,42 @@ impl Kind {
 
 /// A field that a kind has no use for is zero.
 #[derive(Clone, Copy)]
-pub(crate) struct Header {
-    pub(crate) kind: Kind,
+pub(super) struct Header {
+    pub(super) kind: Kind,
     /// Parts, groups and weight.
-    pub(crate) shape: [u8; 3],
-    pub(crate) hashes: u16,
-    pub(crate) bits: u64,
-    pub(crate) seed: u64,
-    pub(crate) capacity: u64,
-    pub(crate) rate: f64,
-    pub(crate) stages: u64,
+    pub(super) shape: [u8; 3],
+    pub(super) hashes: u16,
+    pub(super) bits: u64,
+    pub(super) seed: u64,
+    pub(super) capacity: u64,
+    pub(super) rate: f64,
+    pub(super) stages: u64,
 }
 
 impl Header {
-    pub(crate) const BYTES: usize = 64;
+    pub(super) const BYTES: usize = 64;
+    pub(super) const MAGIC: [u8; 8] = *b"NAYSAYBF";
 
-    pub(crate) fn encode(&self) -> [u8; Self::BYTES] {
+    pub(super) fn empty(kind: Kind) -> Self {
+        Self {
+            kind,
+            shape: [0; 3],
+            hashes: 0,
+            bits: 0,
+            seed: 0,
+            capacity: 0,
+            rate: 0.0,
+            stages: 0,
+        }
+    }
+
+    pub(super) fn encode(&self) -> [u8; Self::BYTES] {
         let [version_low, version_high] = VERSION.to_le_bytes();
         let [parts, groups, weight] = self.shape;
         let [hashes_low, hashes_high] = self.hashes.to_le_bytes();
         let kind = self.kind as u8;
         let fields = [
-            MAGIC,
+            Self::MAGIC,
             [
                 version_low,
                 version_high,
@@ -78,10 +91,10 @@ impl Header {
         bytes
     }
 
-    pub(crate) fn read(mut reader: impl Read, expected: Kind) -> Result<Self, ReadError> {
+    pub(super) fn read(mut reader: impl Read, expected: Kind) -> Result<Self, ReadError> {
         let mut bytes = [0; Self::BYTES];
         bytes[..8].copy_from_slice(&read_array::<8>(&mut reader)?);
-        if bytes[..8] != MAGIC {
+        if bytes[..8] != Self::MAGIC {
             return Err(ReadError::NotAFilter);
         }
         reader.read_exact(&mut bytes[8..])?;
@@ -101,7 +114,7 @@ impl Header {
                 found: found.map_or("unknown to this release", Kind::name),
             });
         }
-        let header = Self {
+        Ok(Self {
             kind: expected,
             shape: [bytes[11], bytes[12], bytes[13]],
             hashes: u16::from_le_bytes([bytes[14], bytes[15]]),
@@ -110,15 +123,19 @@ impl Header {
             capacity: number(32),
             rate: f64::from_bits(number(40)),
             stages: number(48),
-        };
-        match check_request(header.capacity, header.rate) {
-            Ok(()) => Ok(header),
+        })
+    }
+
+    /// The capacity and rate that the filter was made for.
+    pub(super) fn request(&self) -> Result<(u64, f64), ReadError> {
+        match check_request(self.capacity, self.rate) {
+            Ok(()) => Ok((self.capacity, self.rate)),
             Err(_) => Err(ReadError::Damaged("its capacity or rate is impossible")),
         }
     }
 
     /// Refuses a header that differs from the one that the filter read from it would write.
-    pub(crate) fn must_equal(&self, rebuilt: &Self) -> Result<(), ReadError> {
+    pub(super) fn must_equal(&self, rebuilt: &Self) -> Result<(), ReadError> {
         if self.encode() != rebuilt.encode() {
             return Err(ReadError::Damaged("its header contradicts itself"));
         }

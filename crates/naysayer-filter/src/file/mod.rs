@@ -1,6 +1,9 @@
 //! Naysayer's file format: a header, the words, and a checksum. All numbers are little-endian.
 
 mod blocked;
+#[cfg(feature = "classic")]
+mod classic;
+mod growing;
 mod header;
 
 use std::io::{self, Read, Write};
@@ -9,7 +12,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use xxhash_rust::xxh3::Xxh3Default;
 
-pub(crate) use self::header::{Header, Kind};
+use self::header::{Header, Kind};
 use crate::error::ReadError;
 use crate::memory::{LINE_BYTES, Lines};
 
@@ -19,15 +22,11 @@ const CHUNK_BYTES: usize = 128 << 10;
 const CHECKSUM_BYTES: u64 = 8;
 
 /// The length of a stored filter with `bits` bits.
-pub(crate) fn stored_len(bits: u64) -> u64 {
+fn stored_len(bits: u64) -> u64 {
     Header::BYTES as u64 + bits.div_ceil(64) * 8 + CHECKSUM_BYTES
 }
 
-pub(crate) fn write(
-    mut writer: impl Write,
-    header: &Header,
-    words: &[AtomicU64],
-) -> io::Result<()> {
+fn write(mut writer: impl Write, header: &Header, words: &[AtomicU64]) -> io::Result<()> {
     let mut checksum = Xxh3Default::new();
     let mut write = |bytes: &[u8]| {
         checksum.update(bytes);
@@ -39,7 +38,7 @@ pub(crate) fn write(
 }
 
 /// Reads each word once, so that what is checksummed is what is written, even during inserts.
-pub(crate) fn write_words(
+fn write_words(
     words: &[AtomicU64],
     encode: impl Fn(u64) -> [u8; 8],
     mut write: impl FnMut(&[u8]) -> io::Result<()>,
@@ -53,7 +52,7 @@ pub(crate) fn write_words(
 }
 
 /// Reads what follows `header`. `limit` bounds the whole filter, header included.
-pub(crate) fn read_body(
+fn read_body(
     mut reader: impl Read,
     header: &Header,
     limit: Option<u64>,
@@ -77,7 +76,7 @@ pub(crate) fn read_body(
 ///
 /// `room` is the number of bytes known to be there. Without it, the bytes have to arrive before the
 /// filter is allocated, since a header alone proves nothing.
-pub(crate) fn read_words(
+fn read_words(
     reader: &mut dyn Read,
     bits: u64,
     room: Option<u64>,
@@ -100,7 +99,7 @@ pub(crate) fn read_words(
     Ok(lines)
 }
 
-pub(crate) fn read_array<const N: usize>(mut reader: impl Read) -> io::Result<[u8; N]> {
+fn read_array<const N: usize>(mut reader: impl Read) -> io::Result<[u8; N]> {
     let mut bytes = [0; N];
     reader.read_exact(&mut bytes)?;
     Ok(bytes)

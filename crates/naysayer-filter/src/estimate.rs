@@ -1,0 +1,59 @@
+//! What a filter's bits say about it. Counting keys as they go in would make threads share a cache
+//! line, so each of these reads the whole filter instead.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use crate::filter::Filter;
+use crate::memory::Line;
+
+impl Filter {
+    /// The share of bits that are set, from 0 to 1. This reads the whole filter.
+    pub fn occupancy(&self) -> f64 {
+        occupancy(self.lines.words(), self.plan().bits())
+    }
+
+    /// Estimates the number of distinct keys inserted. This reads the whole filter.
+    ///
+    /// Once every bit is set, the estimate stops rising.
+    pub fn estimated_len(&self) -> u64 {
+        let bits = self.plan().bits() as f64;
+        let set_by_one_key = f64::from(self.plan().hashes()) / bits;
+        draws(self.occupancy(), bits, set_by_one_key).round() as u64
+    }
+
+    /// Estimates the present false-positive rate from the bits. This reads the whole filter.
+    pub fn estimated_rate(&self) -> f64 {
+        let shape = self.plan().shape;
+        let words_per_group = usize::from(8 / shape.groups);
+        // The chance that a probe picks a given word of a group and finds its pattern there.
+        let by_ones: [f64; 65] = std::array::from_fn(|ones| {
+            let found = |bit| ones.saturating_sub(bit) as f64 / (64 - bit) as f64;
+            (0..shape.weight.into()).map(found).product::<f64>() / words_per_group as f64
+        });
+        let line_rate = |line: &Line| -> f64 {
+            let chances = line.0.each_ref().map(|word| by_ones[ones(word) as usize]);
+            let groups = chances.chunks_exact(words_per_group);
+            groups.map(|group| group.iter().sum::<f64>()).product()
+        };
+        self.lines
+            .chunks_exact(self.plan().lines_per_part as usize)
+            .map(|part| part.iter().map(line_rate).sum::<f64>() / part.len() as f64)
+            .product()
+    }
+}
+
+#[inline(always)]
+fn ones(word: &AtomicU64) -> u64 {
+    word.load(Relaxed).count_ones().into()
+}
+
+pub(crate) fn occupancy(words: &[AtomicU64], bits: u64) -> f64 {
+    words.iter().map(ones).sum::<u64>() as f64 / bits as f64
+}
+
+/// How many draws, each of which sets any one bit with probability `chance`, give this occupancy.
+pub(crate) fn draws(occupancy: f64, bits: f64, chance: f64) -> f64 {
+    let below_full = occupancy.min(1.0 - 0.5 / bits);
+    (-below_full).ln_1p() / (-chance).ln_1p()
+}
