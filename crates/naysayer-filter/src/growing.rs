@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::sync::{Mutex, OnceLock, PoisonError};
 
+use crate::batch::pipeline;
 use crate::error::Error;
 use crate::filter::Filter;
 use crate::key::{Hashed, Key};
@@ -109,6 +110,36 @@ impl GrowingFilter {
         self.insert_hashed(Hashed::new(key, self.seed))
     }
 
+    /// Adds every key, and writes whether each was new, in order, to the front of `was_new`.
+    ///
+    /// # Errors
+    ///
+    /// If the filter fills up and cannot grow. The remaining keys are still answered, but they are
+    /// not added.
+    ///
+    /// # Panics
+    ///
+    /// If there are more keys than `was_new` has room for.
+    pub fn insert_each(
+        &self,
+        keys: impl IntoIterator<Item: Key>,
+        was_new: &mut [bool],
+    ) -> Result<(), Error> {
+        let mut outcome = Ok(());
+        let prefetch = |hash| self.stages().for_each(|stage| stage.prefetch(hash));
+        pipeline(self.seed, keys, prefetch, |index, hash| {
+            let key = Hashed::from_raw(hash);
+            was_new[index] = match outcome {
+                Ok(()) => self.insert_hashed(key).unwrap_or_else(|error| {
+                    outcome = Err(error);
+                    true
+                }),
+                Err(_) => !self.contains(&key),
+            };
+        });
+        outcome
+    }
+
     fn insert_hashed(&self, key: Hashed) -> Result<bool, Error> {
         if self.contains(&key) {
             return Ok(false);
@@ -154,14 +185,12 @@ impl GrowingFilter {
         let used = self.size_in_bytes();
         let room = self.memory_limit.saturating_sub(used);
         if plan.size_in_bytes() > room {
-            let too_large = Error::TooLarge {
-                bytes: (used + plan.size_in_bytes()).into(),
-                limit: self.memory_limit,
-            };
-            plan = Plan::with_most_keys(rate, room)
-                .ok()
-                .filter(|plan| plan.capacity() >= LEAST_CAPACITY)
-                .ok_or(too_large)?;
+            let least = Plan::new(LEAST_CAPACITY, rate)?.size_in_bytes();
+            if least > room {
+                let (bytes, limit) = ((used + least).into(), self.memory_limit);
+                return Err(Error::TooLarge { bytes, limit });
+            }
+            plan = Plan::with_most_keys(rate, room)?;
         }
         let stage = Filter::from_plan(plan, self.seed)?;
         // Counted first, so that whoever can insert into the stage also finds it in lookups.
