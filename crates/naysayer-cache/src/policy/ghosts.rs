@@ -2,62 +2,76 @@
 
 use crate::hash::KeyHash;
 
-const WAYS: usize = 8;
+const LANES: usize = 8;
+const LANE_BITS: u32 = 16;
+/// The lowest bit of every lane.
+const ONES: u128 = u128::MAX / u16::MAX as u128;
 
+/// A short queue, newest in the lowest lane. A fingerprint of zero marks a free lane.
 #[derive(Clone, Copy, Default)]
 #[repr(align(32))]
 struct Bucket {
-    /// Zero marks a free way.
-    fingerprints: [u16; WAYS],
-    stamps: [u16; WAYS],
+    fingerprints: u128,
+    stamps: u128,
 }
 
-/// Fingerprints, each with a time. A full bucket forgets its oldest.
+/// Fingerprints, each with a stamp. A full bucket forgets its oldest.
 #[derive(Default)]
 pub(super) struct Ghosts {
     buckets: Box<[Bucket]>,
-    /// Stamps drop this many low bits of the time.
-    coarseness: u32,
 }
 
 impl Ghosts {
     /// Makes room for about `keys` keys. A change of size forgets everything, so small ones wait.
     #[inline]
     pub(super) fn fit(&mut self, keys: usize) {
-        let (wanted, actual) = (keys.div_ceil(WAYS), self.buckets.len());
-        if wanted > actual + actual / 2 || wanted < actual / 2 {
+        let wanted = keys.div_ceil(LANES);
+        if is_misfit(self.buckets.len(), wanted) {
             self.buckets = vec![Bucket::default(); wanted].into();
-            self.coarseness = (keys / 1024).checked_ilog2().unwrap_or(0);
         }
     }
 
-    /// Remembers a key that was last seen `age` ticks before `now`.
+    /// Whether it has yet to be [fitted](Self::fit).
     #[inline]
-    pub(super) fn insert(&mut self, hash: KeyHash, age: u32, now: u32) {
-        let stamp = (now.wrapping_sub(age) >> self.coarseness) as u16;
-        let now = (now >> self.coarseness) as u16;
-        let Some(bucket) = self.buckets.get_mut(hash.bucket(self.buckets.len())) else {
-            return;
-        };
-        let staleness = |&way: &usize| match bucket.fingerprints[way] {
-            0 => u16::MAX,
-            _ => now.wrapping_sub(bucket.stamps[way]),
-        };
-        let way = (0..WAYS).max_by_key(staleness).unwrap_or(0);
-        bucket.fingerprints[way] = hash.fingerprint();
-        bucket.stamps[way] = stamp;
+    pub(super) fn is_unused(&self) -> bool {
+        self.buckets.is_empty()
     }
 
-    /// Forgets a key, and returns how many ticks ago it was last seen.
     #[inline]
-    pub(super) fn take(&mut self, hash: KeyHash, now: u32) -> Option<u32> {
-        let bucket = self.buckets.get_mut(hash.bucket(self.buckets.len()))?;
-        let way = bucket
-            .fingerprints
-            .iter()
-            .position(|&held| held == hash.fingerprint())?;
-        bucket.fingerprints[way] = 0;
-        let age = ((now >> self.coarseness) as u16).wrapping_sub(bucket.stamps[way]);
-        Some(u32::from(age) << self.coarseness)
+    fn bucket(&mut self, hash: KeyHash) -> Option<&mut Bucket> {
+        self.buckets.get_mut(hash.bucket(self.buckets.len()))
     }
+
+    #[inline]
+    pub(super) fn insert(&mut self, hash: KeyHash, stamp: u16) {
+        if let Some(bucket) = self.bucket(hash) {
+            bucket.fingerprints = bucket.fingerprints << LANE_BITS | u128::from(hash.fingerprint());
+            bucket.stamps = bucket.stamps << LANE_BITS | u128::from(stamp);
+        }
+    }
+
+    /// Forgets a key and returns its stamp.
+    #[inline]
+    pub(super) fn take(&mut self, hash: KeyHash) -> Option<u16> {
+        let bucket = self.bucket(hash)?;
+        // A lane that matches is zero here, and subtracting one borrows from its top bit.
+        let difference = bucket.fingerprints ^ (ONES * u128::from(hash.fingerprint()));
+        let matches = difference.wrapping_sub(ONES) & !difference & ONES << (LANE_BITS - 1);
+        if matches == 0 {
+            return None;
+        }
+        let shift = matches.trailing_zeros() + 1 - LANE_BITS;
+        let stamp = (bucket.stamps >> shift) as u16;
+        let newer = (1 << shift) - 1;
+        let close_gap = |lanes: u128| lanes & newer | lanes >> LANE_BITS & !newer;
+        bucket.fingerprints = close_gap(bucket.fingerprints);
+        bucket.stamps = close_gap(bucket.stamps);
+        Some(stamp)
+    }
+}
+
+/// Whether a table is far enough from the size wanted to be worth starting afresh.
+#[inline]
+pub(super) fn is_misfit(actual: usize, wanted: usize) -> bool {
+    wanted > actual + actual / 2 || actual > wanted + wanted / 2
 }

@@ -13,8 +13,23 @@ const HITS_TO_PROMOTE: u32 = 2;
 pub(crate) struct S3Fifo {
     /// The ghost queue. A key is in it if few enough others have been demoted since.
     ghosts: Ghosts,
-    demotions: u32,
+    /// Ghosts are stamped in batches of this many, so that 16 bits span the queue many times over.
+    batch: usize,
+    stamp: u16,
+    in_batch: usize,
     has_evicted: bool,
+}
+
+impl S3Fifo {
+    fn demote(&mut self, hash: KeyHash, entries: usize) {
+        self.batch = entries / 1024 + 1;
+        self.in_batch += 1;
+        if self.in_batch >= self.batch {
+            (self.stamp, self.in_batch) = (self.stamp.wrapping_add(1), 0);
+        }
+        self.ghosts.fit(2 * entries);
+        self.ghosts.insert(hash, self.stamp);
+    }
 }
 
 fn small_share<T>(slab: &Slab<T>) -> u64 {
@@ -23,8 +38,10 @@ fn small_share<T>(slab: &Slab<T>) -> u64 {
 
 impl Eviction for S3Fifo {
     fn on_miss<T>(&mut self, slab: &mut Slab<T>, hash: KeyHash, _: u64) -> Mark {
-        let age = self.ghosts.take(hash, self.demotions);
-        let is_ghost = age.is_some_and(|age| age as usize <= slab.len() - slab.len() / 10);
+        let is_ghost = self.ghosts.take(hash).is_some_and(|stamp| {
+            let since = usize::from(self.stamp.wrapping_sub(stamp)) * self.batch;
+            since <= slab.len() - slab.len() / 10
+        });
         let is_filling_main = !self.has_evicted && slab.queue_weight(SMALL) >= small_share(slab);
         Mark::new(if is_ghost || is_filling_main {
             MAIN
@@ -43,9 +60,7 @@ impl Eviction for S3Fifo {
         if slab.queue_weight(SMALL) >= small_share(slab) || slab.front(MAIN).is_none() {
             while let Some(slot) = slab.front(SMALL) {
                 if slab.mark(slot).uses() < HITS_TO_PROMOTE {
-                    self.demotions = self.demotions.wrapping_add(1);
-                    self.ghosts.fit(2 * slab.len());
-                    self.ghosts.insert(slab.hash(slot), 0, self.demotions);
+                    self.demote(slab.hash(slot), slab.len());
                     return Some(slot);
                 }
                 slab.update_mark(slot, |mark| mark.with_uses(0));
