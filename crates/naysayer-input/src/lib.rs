@@ -12,6 +12,7 @@
 
 mod lines;
 mod open;
+pub mod records;
 
 pub use lines::{Batch, Lines, MAX_KEY_BYTES};
 pub use open::{Input, Progress, open};
