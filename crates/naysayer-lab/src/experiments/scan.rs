@@ -1,0 +1,102 @@
+//! The hot keys that each policy loses to a scan.
+
+use naysayer_cache::Policy;
+
+use super::workload::{SCAN_CAPACITIES, ScanPlan, WARM_ROUNDS};
+use super::{Experiment, LabOptions, Outcome};
+use crate::replay::Cache;
+use crate::report::{Axis, Chart, Series, Unit};
+use crate::{Cell, Contender, Error, Progress, Table, parallel};
+
+/// Where the hot keys are counted, in tenths of the cache's capacity along the scan.
+const STOPS: [usize; 8] = [2, 5, 7, 10, 15, 20, 50, 10 * SCAN_CAPACITIES];
+
+pub(super) fn run(options: &LabOptions, progress: &dyn Progress) -> Result<Outcome, Error> {
+    let plan = ScanPlan::new(options);
+    let hot = plan.hot_keys().len() as u64;
+    let stops = STOPS.map(|tenths| plan.capacity * tenths / 10);
+
+    progress.begin(
+        "Scanning",
+        Some((Policy::ALL.len() * plan.scan().len()) as u64),
+    );
+    let losses = parallel::map(Policy::ALL, |&policy| {
+        let mut cache = Cache::new(policy, plan.capacity, options.seed);
+        plan.warm_up().for_each(|key| _ = cache.request(key));
+        let mut scanned = 0;
+        stops.map(|stop| {
+            plan.scan()
+                .take(stop)
+                .skip(scanned)
+                .for_each(|key| _ = cache.request(key));
+            progress.advance((stop - std::mem::replace(&mut scanned, stop)) as u64);
+            plan.hot_keys().filter(|&key| !cache.holds(key)).count() as u64
+        })
+    });
+    let by_policy = || Policy::ALL.iter().copied().zip(&losses);
+
+    let rows = stops.iter().enumerate().map(|(at, &scanned)| {
+        let lost =
+            by_policy().map(move |(policy, lost)| (policy.to_string(), Cell::Count(lost[at])));
+        std::iter::once(("keys_scanned".to_owned(), Cell::size(scanned))).chain(lost)
+    });
+    let series = by_policy().map(|(policy, lost)| {
+        let points = stops
+            .iter()
+            .zip(lost)
+            .map(|(&scanned, &lost)| (scanned as f64, lost as f64 / hot as f64));
+        Series::new(policy, Contender::Policy(policy).colour(), points)
+    });
+    let at_end = || by_policy().map(|(policy, lost)| (policy, lost[STOPS.len() - 1]));
+    let group = |resists: bool| {
+        let members: Vec<_> = at_end()
+            .filter(|&(_, lost)| (2 * lost < hot) == resists)
+            .collect();
+        let names: Vec<_> = members
+            .iter()
+            .map(|(policy, _)| policy.to_string())
+            .collect();
+        (names.join(", "), members.into_iter().map(|(_, lost)| lost))
+    };
+    let ((flushed, heavy), (resistant, light)) = (group(false), group(true));
+    let mut finding = Vec::new();
+    finding.extend(heavy.min().map(|least| {
+        format!(
+            "A policy that takes a new key for a hot one lets the scan flush the cache: {} of the \
+             hot keys are lost, at the least, by {flushed}.",
+            Cell::ratio(least, hot)
+        )
+    }));
+    finding.extend(light.max().map(|most| {
+        format!(
+            "One that makes a key prove itself first does not: {} are lost, at the most, by \
+             {resistant}.",
+            Cell::ratio(most, hot)
+        )
+    }));
+    let lost_by_lru = at_end()
+        .find(|&(policy, _)| policy == Policy::Lru)
+        .map_or(0, |(_, lost)| lost);
+
+    Ok(Outcome {
+        experiment: Experiment::Scan,
+        setup: format!(
+            "Hot keys lost from a cache of {} entries. Each of {} hot keys is requested \
+             {WARM_ROUNDS} times; then a scan requests {} other keys once each.",
+            Cell::size(plan.capacity),
+            Cell::Count(hot),
+            Cell::size(plan.scan().len()),
+        ),
+        finding: finding.join(" "),
+        headline: (
+            Cell::ratio(lost_by_lru, hot),
+            "of LRU's hot keys lost to one scan".into(),
+        ),
+        table: Table::from_rows(rows),
+        chart: Chart::Lines {
+            x: Axis::logarithmic("Keys scanned", Unit::Count),
+            y: Axis::linear("Hot keys lost", Unit::Ratio),
+            series: series.collect(),
+        },
+    })
+}

@@ -1,0 +1,103 @@
+//! Tells a trace's format from its name and its first lines.
+
+use std::fmt;
+use std::str::FromStr;
+
+use naysayer_input::records::{Head, NumberedLines, json_member_names};
+
+use super::{access_log, oracle_general, redis_monitor};
+use crate::Error;
+
+/// More than one, so that a log which starts in mid-line is still known for what it is.
+const LINES_LOOKED_AT: usize = 4;
+
+/// How a file spells its requests.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Format {
+    /// One key a line.
+    Lines,
+    /// CSV, TSV or another delimited table.
+    Table,
+    /// One JSON object a line.
+    JsonLines,
+    /// The common or combined log format of Apache and nginx.
+    AccessLog,
+    /// The output of Redis's `MONITOR`.
+    RedisMonitor,
+    /// libCacheSim's binary format.
+    OracleGeneral,
+}
+
+impl Format {
+    /// Each name that [`FromStr`] accepts, with its format.
+    pub const NAMES: [(&str, Self); 7] = [
+        ("lines", Self::Lines),
+        ("csv", Self::Table),
+        ("tsv", Self::Table),
+        ("jsonl", Self::JsonLines),
+        ("access-log", Self::AccessLog),
+        ("redis-monitor", Self::RedisMonitor),
+        ("oracle-general", Self::OracleGeneral),
+    ];
+
+    pub(super) fn detect(name: &str, head: &Head, has_columns: bool) -> Self {
+        let name = name.to_ascii_lowercase();
+        let name = [".gz", ".zst", ".zstd"]
+            .iter()
+            .find_map(|end| name.strip_suffix(end))
+            .unwrap_or(&name);
+        let extension = name.rsplit_once('.').map_or("", |(_, extension)| extension);
+        if oracle_general::recognises(head.bytes()) {
+            return Self::OracleGeneral;
+        }
+        match extension {
+            "csv" | "tsv" => return Self::Table,
+            "jsonl" | "ndjson" | "json" => return Self::JsonLines,
+            _ => {}
+        }
+        let lines = first_lines(head);
+        let any = |test: fn(&[u8]) -> bool| lines.iter().any(|line| test(line));
+        if any(redis_monitor::recognises) {
+            Self::RedisMonitor
+        } else if any(access_log::recognises) {
+            Self::AccessLog
+        } else if any(|line| json_member_names(line).is_some()) {
+            Self::JsonLines
+        } else if has_columns {
+            Self::Table
+        } else {
+            Self::Lines
+        }
+    }
+}
+
+pub(super) fn first_lines(head: &Head) -> Vec<Vec<u8>> {
+    let mut lines = NumberedLines::new(head.bytes());
+    let next = || Some(lines.next_line().ok()??.text.to_vec());
+    std::iter::from_fn(next).take(LINES_LOOKED_AT).collect()
+}
+
+impl FromStr for Format {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let found = Self::NAMES.iter().find(|(name, _)| *name == text);
+        found
+            .map(|&(_, format)| format)
+            .ok_or_else(|| Error::Setting(format!("no trace format is named {text:?}")))
+    }
+}
+
+impl fmt::Display for Format {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Lines => "one key a line",
+            Self::Table => "a table",
+            Self::JsonLines => "JSON Lines",
+            Self::AccessLog => "an access log",
+            Self::RedisMonitor => "Redis MONITOR output",
+            Self::OracleGeneral => "oracleGeneral",
+        })
+    }
+}

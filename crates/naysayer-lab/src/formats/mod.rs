@@ -1,0 +1,285 @@
+//! Turns users' files into keys.
+
+mod access_log;
+mod columns;
+mod detect;
+mod oracle_general;
+mod quoted;
+mod redis_monitor;
+
+use std::io::{self, BufRead, BufReader};
+
+use naysayer_input::records::{
+    Column, Head, JsonLinesReader, NumberedLines, RecordError, Records, TableLayout, TableOptions,
+    TableReader,
+};
+use naysayer_input::{Input, Lines};
+
+pub use self::detect::Format;
+use crate::key_list::KeyList;
+use crate::{Cell, Error};
+
+const BUFFER_BYTES: usize = 64 << 10;
+const BAD_ROWS_SHOWN: usize = 5;
+
+/// How to read a file of keys. By default everything is told from the file itself.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct ReadOptions {
+    /// The file's format.
+    pub format: Option<Format>,
+    /// The columns that make up a key, in a table or in JSON Lines.
+    pub columns: Vec<Column>,
+    /// The columns are only a suggestion: a file that has none is read as one key a line.
+    pub columns_optional: bool,
+    /// The layout of a table.
+    pub table: TableOptions,
+    /// Counts bad rows and goes on, where otherwise the first one is an error.
+    pub skip_bad_rows: bool,
+}
+
+/// How a file was read, and what in it gave no key.
+#[derive(Debug, Clone)]
+pub struct Origin {
+    name: String,
+    format: Format,
+    header_line: Option<u64>,
+    not_lookups: u64,
+    bad_rows: u64,
+    first_bad_rows: Vec<String>,
+}
+
+impl Origin {
+    /// The file's path, or "standard input".
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The format that it was read as.
+    pub fn format(&self) -> Format {
+        self.format
+    }
+
+    /// A sentence for each kind of line that was left out.
+    pub fn omissions(&self) -> Vec<String> {
+        let mut notes = Vec::new();
+        if let Some(line @ 2..) = self.header_line {
+            notes.push(format!(
+                "The header is on line {line}; what stands above it was left out."
+            ));
+        }
+        if self.not_lookups > 0 {
+            let what = match self.format {
+                Format::AccessLog => "Requests other than GET and HEAD",
+                _ => "Commands that read no key",
+            };
+            notes.push(format!(
+                "{what} were left out: {}.",
+                Cell::Count(self.not_lookups)
+            ));
+        }
+        if self.bad_rows > 0 {
+            let (count, first) = (Cell::Count(self.bad_rows), self.first_bad_rows.join("; "));
+            let more = if self.bad_rows > BAD_ROWS_SHOWN as u64 {
+                "; …"
+            } else {
+                ""
+            };
+            notes.push(format!("Bad rows were left out: {count} ({first}{more})."));
+        }
+        notes
+    }
+
+    pub(crate) fn has_no_keys(&self) -> Error {
+        let problem = std::iter::once("it holds no keys".to_owned()).chain(self.omissions());
+        Error::Input {
+            name: self.name.clone(),
+            problem: problem.collect::<Vec<_>>().join(". "),
+        }
+    }
+}
+
+/// Passes each key of `input` to `found`, in order.
+pub(crate) fn read_keys(
+    input: Input,
+    options: &ReadOptions,
+    found: impl FnMut(&[u8]) -> Result<(), Error>,
+) -> Result<Origin, Error> {
+    let mut reader = Reader {
+        origin: Origin {
+            name: input.name().to_owned(),
+            format: Format::Lines,
+            header_line: None,
+            not_lookups: 0,
+            bad_rows: 0,
+            first_bad_rows: Vec::new(),
+        },
+        options,
+        found,
+    };
+    match reader.read(input) {
+        Ok(()) => Ok(reader.origin),
+        Err(Stop::Caller(error)) => Err(error),
+        Err(Stop::Input(error)) => {
+            let name = reader.origin.name;
+            let hint = match error {
+                RecordError::BadRow { .. } => " (--skip-bad-rows counts such rows and goes on)",
+                _ => "",
+            };
+            // Failures of the input itself already carry its name.
+            let problem = format!(
+                "{}{hint}",
+                error.to_string().trim_start_matches(&format!("{name}: "))
+            );
+            Err(Error::Input { name, problem })
+        }
+    }
+}
+
+/// Why reading ended early.
+#[derive(Debug, thiserror::Error)]
+#[error(transparent)]
+enum Stop {
+    Input(#[from] RecordError),
+    Caller(#[from] Error),
+}
+
+impl From<io::Error> for Stop {
+    fn from(error: io::Error) -> Self {
+        Self::Input(error.into())
+    }
+}
+
+fn refuse(reason: impl Into<String>) -> Stop {
+    Stop::Input(RecordError::Layout(reason.into()))
+}
+
+struct Reader<'a, F> {
+    origin: Origin,
+    options: &'a ReadOptions,
+    found: F,
+}
+
+impl<F: FnMut(&[u8]) -> Result<(), Error>> Reader<'_, F> {
+    fn read(&mut self, mut input: Input) -> Result<(), Stop> {
+        let head = Head::take(&mut input)?;
+        let format = self.choose_format(&head)?;
+        self.origin.format = format;
+        let rest = BufReader::with_capacity(BUFFER_BYTES, input);
+        match format {
+            Format::Lines => {
+                let mut lines = Lines::new(Input::new(&self.origin.name, head.put_back(rest))?);
+                while let Some(batch) = lines.next_batch()? {
+                    batch.keys().try_for_each(&mut self.found)?;
+                }
+                Ok(())
+            }
+            Format::Table => {
+                let layout =
+                    TableLayout::detect(&head, &self.options.columns, &self.options.table)?;
+                self.origin.header_line = layout.header_line();
+                self.read_records(TableReader::new(head.put_back(rest), layout)?, None)
+            }
+            Format::JsonLines => {
+                let suggestion =
+                    columns::suggest_members(&head).filter(|_| !self.options.skip_bad_rows);
+                let members = columns::json_members(&self.options.columns);
+                let lines = NumberedLines::new(head.put_back(rest));
+                self.read_records(JsonLinesReader::new(lines, members), suggestion)
+            }
+            Format::AccessLog => self.read_log(head.put_back(rest), |line, found| {
+                access_log::target(line).map(|target| target.into_iter().for_each(found))
+            }),
+            Format::RedisMonitor => {
+                let mut scratch = Vec::new();
+                self.read_log(head.put_back(rest), |line, found| {
+                    redis_monitor::read_keys(line, &mut scratch, found)
+                })
+            }
+            Format::OracleGeneral => oracle_general::read(head.put_back(rest), &mut self.found),
+        }
+    }
+
+    fn choose_format(&self, head: &Head) -> Result<Format, Stop> {
+        let options = self.options;
+        let has_columns = !options.columns.is_empty() && !options.columns_optional;
+        let format = (options.format)
+            .unwrap_or_else(|| Format::detect(&self.origin.name, head, has_columns));
+        if format != Format::OracleGeneral {
+            head.check_encoding()?;
+        }
+        if has_columns && !matches!(format, Format::Table | Format::JsonLines) {
+            return Err(refuse(format!(
+                "it is read as {format}, which has no columns to choose"
+            )));
+        }
+        let count = |byte| memchr::memchr_iter(byte, head.bytes()).count();
+        if !matches!(format, Format::Table | Format::OracleGeneral)
+            && count(b'\n') == 0
+            && count(b'\r') > 1
+        {
+            return Err(refuse(
+                "its lines end in a bare carriage return; save it with LF or CRLF",
+            ));
+        }
+        Ok(format)
+    }
+
+    /// `if_first_has_no_key` replaces the error for the first record.
+    fn read_records(
+        &mut self,
+        mut records: impl Records,
+        mut if_first_has_no_key: Option<RecordError>,
+    ) -> Result<(), Stop> {
+        let mut joined = Vec::new();
+        loop {
+            match records.next_record() {
+                Ok(None) => return Ok(()),
+                Ok(Some(record)) => match (
+                    columns::key(record, &mut joined),
+                    if_first_has_no_key.take(),
+                ) {
+                    (Ok(key), _) => (self.found)(key)?,
+                    (Err(_), Some(error)) => return Err(error.into()),
+                    (Err(problem), None) => self.bad_row(record.line(), problem.into())?,
+                },
+                Err(RecordError::BadRow { line, problem }) => self.bad_row(line, problem)?,
+                Err(error) => return Err(error.into()),
+            }
+        }
+    }
+
+    fn read_log(
+        &mut self,
+        input: impl BufRead,
+        mut parse: impl FnMut(&[u8], &mut dyn FnMut(&[u8])) -> Result<(), &'static str>,
+    ) -> Result<(), Stop> {
+        let mut lines = NumberedLines::new(input);
+        let mut keys = KeyList::default();
+        while let Some(line) = lines.next_line()? {
+            if self.origin.format == Format::RedisMonitor && redis_monitor::is_greeting(line.text) {
+                continue;
+            }
+            // A line's keys wait until all of it has been found sound.
+            keys.clear();
+            match parse(line.text, &mut |key| keys.push(key)) {
+                Ok(()) if keys.len() == 0 => self.origin.not_lookups += 1,
+                Ok(()) => keys.iter().try_for_each(&mut self.found)?,
+                Err(problem) => self.bad_row(line.number, problem.into())?,
+            }
+        }
+        Ok(())
+    }
+
+    fn bad_row(&mut self, line: u64, problem: String) -> Result<(), RecordError> {
+        let error = RecordError::BadRow { line, problem };
+        if !self.options.skip_bad_rows {
+            return Err(error);
+        }
+        self.origin.bad_rows += 1;
+        if self.origin.first_bad_rows.len() < BAD_ROWS_SHOWN {
+            self.origin.first_bad_rows.push(error.to_string());
+        }
+        Ok(())
+    }
+}
