@@ -1,7 +1,9 @@
 //! The `naysayer` command: arguments and printing.
 
 mod filter;
+mod lab;
 mod output;
+mod replay;
 
 use std::io;
 use std::process::ExitCode;
@@ -20,11 +22,17 @@ struct Cli {
 enum Command {
     /// Size, build and query Bloom filter files
     Filter(filter::Args),
+    /// Find the policy, cache size and filter that an access log calls for
+    Replay(replay::Args),
+    /// Run five experiments that show how caches and filters behave
+    Lab(lab::Args),
 }
 
 fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Filter(args) => filter::run(args),
+        Command::Replay(args) => replay::run(args),
+        Command::Lab(args) => lab::run(args),
     };
     match outcome {
         Ok(code) => code,

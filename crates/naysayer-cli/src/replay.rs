@@ -1,0 +1,224 @@
+//! `naysayer replay`.
+
+use std::num::NonZero;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, ensure};
+use bytesize::ByteSize;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use naysayer_filter::Plan;
+use naysayer_input::records::Column;
+use naysayer_lab::{
+    Capacity, Contender, LruCurve, Origin, Presence, ReadOptions, Replay, ReplayOptions, Trace,
+};
+
+use crate::lab::display::{ReportFile, Stages, print_paragraphs, print_table};
+use crate::output::Format;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The trace: plain, gzip or zstd [default: standard input]
+    trace: Option<PathBuf>,
+    /// Any of lru, fifo, sampled-lru[:SAMPLES], sieve, s3-fifo, w-tinylfu, adaptive, belady [default: all]
+    #[arg(long, value_delimiter = ',')]
+    policy: Vec<Contender>,
+    /// Cache sizes: entries (5000), a share of the distinct keys (5%) or memory (64MiB) [default: 1% to 50%]
+    #[arg(long, value_delimiter = ',')]
+    capacity: Vec<Capacity>,
+    /// The memory to reckon for one cached row, with its key
+    #[arg(long, value_name = "SIZE", default_value = "256B", value_parser = entry_size)]
+    entry_size: NonZero<u64>,
+    /// The keys that exist: puts a filter of them in front of each cache
+    #[arg(long, value_name = "KEYS")]
+    present: Option<PathBuf>,
+    /// The filter's false-positive rate
+    #[arg(
+        short = 'p',
+        long,
+        default_value_t = 0.01,
+        requires = "present",
+        allow_negative_numbers = true
+    )]
+    rate: f64,
+    /// Print LRU's hits at every capacity instead
+    #[arg(long, conflicts_with_all = ["policy", "capacity", "present", "report"])]
+    curve: bool,
+    /// Also write a self-contained HTML page
+    #[arg(long, value_name = "FILE")]
+    report: Option<PathBuf>,
+    /// How to print the figures
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+    /// Seeds the caches' hashing and sampling
+    #[arg(long, default_value_t = ReplayOptions::default().seed)]
+    seed: u64,
+    #[command(flatten, next_help_heading = "Reading")]
+    reading: Reading,
+}
+
+#[derive(clap::Args)]
+struct Reading {
+    /// The trace's format [default: told from its name and first lines]
+    #[arg(long, value_name = "FORMAT", value_parser = trace_format())]
+    trace_format: Option<naysayer_lab::Format>,
+    /// The key's column or JSON member, by name or from 1; several make a composite key
+    #[arg(long, value_delimiter = ',')]
+    column: Vec<Column>,
+    /// The same for the file of present keys [default: as --column, if that file has columns]
+    #[arg(
+        long,
+        value_name = "COLUMN",
+        value_delimiter = ',',
+        requires = "present"
+    )]
+    present_column: Vec<Column>,
+    /// The character between the trace's fields, or `tab`
+    #[arg(long, value_name = "CHAR", value_parser = separator)]
+    separator: Option<u8>,
+    /// Tables have a header
+    #[arg(long)]
+    header: bool,
+    /// Tables have no header
+    #[arg(long, conflicts_with = "header")]
+    no_header: bool,
+    /// Quotes in tables are plain text
+    #[arg(long)]
+    no_quotes: bool,
+    /// Count bad rows and go on, instead of stopping at the first
+    #[arg(long)]
+    skip_bad_rows: bool,
+}
+
+impl Reading {
+    fn for_both(&self) -> ReadOptions {
+        let mut options = ReadOptions::default();
+        options.columns.clone_from(&self.column);
+        options.table.header = (self.header || self.no_header).then_some(self.header);
+        options.table.no_quotes = self.no_quotes;
+        options.skip_bad_rows = self.skip_bad_rows;
+        options
+    }
+
+    fn for_trace(&self) -> ReadOptions {
+        let mut options = self.for_both();
+        options.format = self.trace_format;
+        options.table.separator = self.separator;
+        options
+    }
+
+    fn for_present(&self) -> ReadOptions {
+        let mut options = self.for_both();
+        if self.present_column.is_empty() {
+            options.columns_optional = true;
+        } else {
+            options.columns.clone_from(&self.present_column);
+        }
+        options
+    }
+}
+
+fn trace_format() -> impl TypedValueParser<Value = naysayer_lab::Format> {
+    PossibleValuesParser::new(naysayer_lab::Format::NAMES.map(|(name, _)| name))
+        .try_map(|name| name.parse())
+}
+
+fn entry_size(text: &str) -> Result<NonZero<u64>> {
+    let size = text
+        .parse::<ByteSize>()
+        .ok()
+        .and_then(|size| NonZero::new(size.0));
+    size.context("give a size above zero, such as 256B or 4KiB")
+}
+
+fn separator(text: &str) -> Result<u8> {
+    match text.as_bytes() {
+        b"tab" | b"\\t" => Some(b'\t'),
+        [b'"' | b'\r' | b'\n'] => None,
+        &[byte] => Some(byte),
+        _ => None,
+    }
+    .context("give one ASCII character that is no quote or line end, or `tab`")
+}
+
+pub(crate) fn run(args: Args) -> Result<ExitCode> {
+    // Whatever can be refused is refused before a long trace is read.
+    let is_piped = |path: Option<&Path>| path.is_none_or(|path| path.as_os_str() == "-");
+    let (trace_path, present_path) = (args.trace.as_deref(), args.present.as_deref());
+    ensure!(
+        present_path.is_none() || !is_piped(present_path) || !is_piped(trace_path),
+        "the trace and the present keys cannot both come from standard input"
+    );
+    Plan::new(1, args.rate)?;
+    let inputs = [trace_path, present_path];
+    let report = args
+        .report
+        .map(|path| ReportFile::check(path, inputs.into_iter().flatten()))
+        .transpose()?;
+    let present_input = present_path
+        .map(|path| naysayer_input::open(Some(path)))
+        .transpose()?;
+    let trace_input = naysayer_input::open(trace_path)?;
+
+    let stages = Stages::new();
+    stages.follow(trace_input.progress());
+    let (trace, origin) = Trace::read(trace_input, &args.reading.for_trace(), &stages)?;
+    note_omissions(&origin, &stages);
+    if args.curve {
+        let curve = LruCurve::of(&trace, &stages)?;
+        drop(stages);
+        print_table(&curve.table(), args.format)?;
+        return Ok(ExitCode::SUCCESS);
+    }
+
+    let mut options = ReplayOptions::default();
+    options.lru_curve =
+        report.is_some() || (args.format == Format::Table && args.capacity.is_empty());
+    options.contenders = args.policy;
+    options.capacities = args.capacity;
+    options.entry_bytes = args.entry_size;
+    options.seed = args.seed;
+    let (replay, present_origin) = match present_input {
+        None => (Replay::run(&trace, &options, &stages)?, None),
+        Some(input) => {
+            stages.follow(input.progress());
+            let (presence, origin) = Presence::read(
+                &trace,
+                input,
+                &args.reading.for_present(),
+                args.rate,
+                &stages,
+            )?;
+            note_omissions(&origin, &stages);
+            (
+                Replay::with_filter(&presence, &options, &stages)?,
+                Some(origin),
+            )
+        }
+    };
+    drop(stages);
+
+    // The report goes first, since a closed pipe ends the command.
+    if let Some(report) = report {
+        report.write(&replay.page(&origin, present_origin.as_ref()))?;
+    }
+    if args.format == Format::Table {
+        print_paragraphs(&[
+            format!("{}: {}", origin.name(), replay.summary(&origin)),
+            String::new(),
+        ])?;
+        print_table(&replay.brief_table(), args.format)?;
+        for paragraph in [replay.filter_findings(), replay.recommendation()].concat() {
+            print_paragraphs(&[String::new(), paragraph])?;
+        }
+    } else {
+        print_table(&replay.table(), args.format)?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn note_omissions(origin: &Origin, stages: &Stages) {
+    for note in origin.omissions() {
+        stages.note(&format!("{}: {note}", origin.name()));
+    }
+}
