@@ -36,7 +36,10 @@ fn assert_requests(trace: &Trace, keys: &[impl AsRef<[u8]>]) {
     let curve = |trace| LruCurve::of(trace, &()).unwrap().table();
     assert_eq!(curve(trace), curve(&Trace::from_keys(keys).unwrap()));
     let presence = Presence::from_keys(trace, keys, 0.01).unwrap();
-    let replay = Replay::with_filter(&presence, &ReplayOptions::default(), &()).unwrap();
+    let mut one_run = ReplayOptions::default();
+    one_run.contenders = vec!["fifo".parse().unwrap()];
+    one_run.capacities = vec!["1".parse().unwrap()];
+    let replay = Replay::with_filter(&presence, &one_run, &()).unwrap();
     assert_eq!(
         replay.filter_findings(),
         ["Every requested key is present."]
