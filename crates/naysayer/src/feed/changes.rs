@@ -1,0 +1,110 @@
+//! What a feed tells the guard.
+
+use std::fmt;
+use std::sync::Arc;
+
+use crate::generation::Generation;
+use crate::holds::{Held, Holds};
+use crate::key::{Key, KeyFormat, Keys};
+
+/// Takes a subscription's changes. Repeats and reordering are harmless.
+///
+/// A key is encoded by pushing it on a [`batch`](Self::batch). A row that the batch refuses has no
+/// key that anyone can ask for, so leave it out.
+#[derive(Clone)]
+pub struct Changes {
+    pub(crate) generation: Arc<Generation>,
+    pub(crate) holds: Arc<Holds>,
+    pub(crate) format: KeyFormat,
+}
+
+impl Changes {
+    /// An empty batch to encode keys in.
+    pub fn batch(&self) -> Keys {
+        Keys::new(&self.format)
+    }
+
+    /// A row with this key was inserted or updated.
+    pub fn upsert(&self, key: Key<'_>) {
+        self.generation.upsert(key.as_bytes());
+    }
+
+    /// A row no longer has this key.
+    pub fn remove(&self, key: Key<'_>) {
+        self.generation.remove(key.as_bytes());
+    }
+
+    /// Rows changed or went, and their keys are not known. No key is new.
+    pub fn evict_all(&self) {
+        self.generation.evict_all();
+    }
+
+    /// The table was emptied.
+    pub fn remove_all(&self) {
+        self.generation.remove_all();
+    }
+
+    /// Starts reporting changes that the database might not show yet.
+    pub fn hold(&self) -> Hold {
+        Hold {
+            held: Held::new(Arc::clone(&self.holds)),
+            changes: self.clone(),
+        }
+    }
+
+    /// Everything up to `position` is reported and visible, and no transaction straddles it.
+    ///
+    /// The guard only stores the bytes and hands them to [`resume`](super::Feed::resume), perhaps in
+    /// a later release, so give them a version.
+    pub fn checkpoint(&self, position: &[u8]) {
+        self.generation.checkpoint(position);
+    }
+}
+
+impl fmt::Debug for Changes {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Changes").finish_non_exhaustive()
+    }
+}
+
+/// Changes that arrived before the database shows them. Drop it once it does.
+///
+/// Until then, their keys are loaded for each lookup and not cached. It takes the same small amount
+/// of memory however many keys it holds.
+#[must_use = "the keys are released when this is dropped"]
+pub struct Hold {
+    held: Held,
+    changes: Changes,
+}
+
+impl Hold {
+    /// Holds the key, and reports it as [`Changes::upsert`] does.
+    pub fn upsert(&mut self, key: Key<'_>) {
+        self.held.add(key.as_bytes());
+        self.changes.upsert(key);
+    }
+
+    /// Holds the key, and reports it as [`Changes::remove`] does.
+    pub fn remove(&mut self, key: Key<'_>) {
+        self.held.add(key.as_bytes());
+        self.changes.remove(key);
+    }
+
+    /// Holds every key, and reports as [`Changes::evict_all`] does.
+    pub fn evict_all(&mut self) {
+        self.held.add_all();
+        self.changes.evict_all();
+    }
+
+    /// Holds every key, and reports as [`Changes::remove_all`] does.
+    pub fn remove_all(&mut self) {
+        self.held.add_all();
+        self.changes.remove_all();
+    }
+}
+
+impl fmt::Debug for Hold {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Hold").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,125 @@
+//! A filter, and the counts that say how worn it is. It outlives a generation whose feed can resume.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use crossbeam_utils::CachePadded;
+use naysayer_filter::Filter;
+use parking_lot::Mutex;
+
+use crate::key::Keys;
+
+pub(crate) struct KeySet {
+    pub(crate) filter: Filter,
+    /// Of the source, the table and the key that were scanned.
+    pub(crate) fingerprint: Vec<u8>,
+    /// Padded, so that counting does not disturb lookups, which read `filter`'s fields.
+    counts: CachePadded<Counts>,
+    /// The last measurement, and the number of keys that had been added by then.
+    gauges: Mutex<Option<(u64, Gauges)>>,
+}
+
+struct Counts {
+    scanned: AtomicU64,
+    upserts: AtomicU64,
+    removals: AtomicU64,
+}
+
+/// What has been reported to a filter. Repeats are counted again.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Tally {
+    pub(crate) scanned: u64,
+    pub(crate) upserts: u64,
+    pub(crate) removals: u64,
+}
+
+impl Tally {
+    pub(crate) fn added(self) -> u64 {
+        self.scanned.saturating_add(self.upserts)
+    }
+}
+
+/// What a filter's bits say about it.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Gauges {
+    pub(crate) occupancy: f64,
+    pub(crate) rate: f64,
+    /// Distinct keys ever added, including those deleted since.
+    pub(crate) keys: u64,
+}
+
+/// Past this occupancy the bits say little about the number of keys.
+const SATURATED: f64 = 0.95;
+
+impl KeySet {
+    pub(crate) fn new(filter: Filter, fingerprint: Vec<u8>, tally: Tally) -> Self {
+        Self {
+            filter,
+            fingerprint,
+            counts: CachePadded::new(Counts {
+                scanned: tally.scanned.into(),
+                upserts: tally.upserts.into(),
+                removals: tally.removals.into(),
+            }),
+            gauges: Mutex::new(None),
+        }
+    }
+
+    pub(super) fn unused() -> Self {
+        let filter = Filter::new(1, 0.5).expect("a filter of one line is valid");
+        Self::new(filter, Vec::new(), Tally::default())
+    }
+
+    pub(crate) fn insert_scanned(&self, keys: &Keys) {
+        self.filter.insert_batch(keys.canonical());
+        self.counts.scanned.fetch_add(keys.len() as u64, Relaxed);
+    }
+
+    pub(super) fn insert(&self, key: &[u8]) {
+        self.filter.insert(key);
+        self.counts.upserts.fetch_add(1, Relaxed);
+    }
+
+    pub(super) fn count_removal(&self) {
+        self.counts.removals.fetch_add(1, Relaxed);
+    }
+
+    pub(super) fn count_all_removed(&self) {
+        self.counts
+            .removals
+            .fetch_max(self.tally().added(), Relaxed);
+    }
+
+    pub(crate) fn tally(&self) -> Tally {
+        Tally {
+            scanned: self.counts.scanned.load(Relaxed),
+            upserts: self.counts.upserts.load(Relaxed),
+            removals: self.counts.removals.load(Relaxed),
+        }
+    }
+
+    /// The last measurement.
+    pub(crate) fn gauges(&self) -> Gauges {
+        self.gauges.lock().unwrap_or_default().1
+    }
+
+    /// Reads the whole filter, unless nothing was added since the last time.
+    pub(crate) fn measure(&self) -> Gauges {
+        let added = self.tally().added();
+        if let Some((_, gauges)) = self.gauges.lock().filter(|(then, _)| *then == added) {
+            return gauges;
+        }
+        let occupancy = self.filter.occupancy();
+        let gauges = Gauges {
+            occupancy,
+            rate: self.filter.estimated_rate(),
+            keys: if occupancy < SATURATED {
+                self.filter.estimated_len().min(added)
+            } else {
+                added
+            },
+        };
+        *self.gauges.lock() = Some((added, gauges));
+        gauges
+    }
+}

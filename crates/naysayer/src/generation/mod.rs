@@ -1,0 +1,189 @@
+//! A filter, a cache, a feed position and a lease that stand or fall together.
+
+mod entry;
+mod key_set;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::{Mutex, MutexGuard};
+use tokio::sync::Notify;
+
+pub(crate) use self::entry::{Entry, EntryCache, Fact, new_cache};
+pub(crate) use self::key_set::{Gauges, KeySet, Tally};
+use crate::clock::{AtomicTime, Time};
+
+pub(crate) struct Generation {
+    /// Counts up from 1. Zero is the stand-in that serves while there is no complete filter.
+    pub(crate) number: u64,
+    pub(crate) keys: Arc<KeySet>,
+    pub(crate) cache: EntryCache,
+    /// Whether a lease vouches for cached entries of any age.
+    pub(crate) names_every_change: bool,
+    max_lag: Duration,
+    /// Written under `state`'s lock, after the bits and evictions that it vouches for.
+    lease_until: AtomicTime,
+    state: Mutex<State>,
+    state_changed: Notify,
+}
+
+/// A place in the line of callers who wait for a strict fence. Unlike times, these never tie.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct FenceTicket(u64);
+
+#[derive(Default)]
+pub(crate) struct State {
+    /// Whether the filter has every key from before the subscription began.
+    pub(crate) complete: bool,
+    pub(crate) end: Option<End>,
+    /// When the last fence that passed began.
+    pub(crate) fenced_at: Option<Time>,
+    pub(crate) fence_wanted: FenceTicket,
+    pub(crate) fence_passed: FenceTicket,
+    pub(crate) position: Option<Vec<u8>>,
+    /// A position that reached the disk, until the feed has been told.
+    pub(crate) durable: Option<Vec<u8>>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum End {
+    /// The subscription broke. The filter is still good up to the last checkpoint.
+    Interrupted(String),
+    /// The filter may lack keys.
+    Gap(String),
+    /// Another generation serves, or this one failed before it could.
+    Replaced,
+    ShutDown,
+}
+
+impl Generation {
+    pub(crate) fn new(
+        number: u64,
+        keys: Arc<KeySet>,
+        cache: EntryCache,
+        names_every_change: bool,
+        max_lag: Duration,
+    ) -> Self {
+        Self {
+            number,
+            keys,
+            cache,
+            names_every_change,
+            max_lag,
+            lease_until: AtomicTime::default(),
+            state: Mutex::default(),
+            state_changed: Notify::new(),
+        }
+    }
+
+    /// A generation that never has a lease, so that only its cache is used.
+    pub(crate) fn stand_in(cache: EntryCache) -> Self {
+        let generation = Self::new(0, Arc::new(KeySet::unused()), cache, false, Duration::ZERO);
+        generation.end(End::Replaced);
+        generation
+    }
+
+    pub(crate) fn is_stand_in(&self) -> bool {
+        self.number == 0
+    }
+
+    /// Ask before probing the filter or the cache.
+    #[inline]
+    pub(crate) fn is_leased(&self, now: Time) -> bool {
+        now < self.lease_until.get()
+    }
+
+    pub(crate) fn upsert(&self, key: &[u8]) {
+        self.keys.insert(key);
+        self.cache.remove(key);
+    }
+
+    pub(crate) fn remove(&self, key: &[u8]) {
+        self.keys.count_removal();
+        self.cache.remove(key);
+    }
+
+    pub(crate) fn evict_all(&self) {
+        self.cache.clear();
+    }
+
+    pub(crate) fn remove_all(&self) {
+        self.keys.count_all_removed();
+        self.cache.clear();
+    }
+
+    pub(crate) fn checkpoint(&self, position: &[u8]) {
+        let mut state = self.state();
+        if state.end.is_none() {
+            position.clone_into(state.position.get_or_insert_default());
+        }
+    }
+
+    pub(crate) fn pass_fence(&self, began: Time, ticket: Option<FenceTicket>) {
+        self.update(|state| {
+            if state.end.is_none() {
+                state.fenced_at = state.fenced_at.max(Some(began));
+                state.fence_passed = state.fence_passed.max(ticket.unwrap_or_default());
+                self.lease_until.advance_to(began.plus(self.max_lag));
+            }
+        });
+    }
+
+    /// Asks now for a strict fence. The future says whether one passed before the generation ended.
+    pub(crate) fn strict_fence(&self) -> impl Future<Output = bool> {
+        let ticket = self.update(|state| {
+            state.fence_wanted.0 += 1;
+            state.fence_wanted
+        });
+        async move {
+            self.wait_until(|state| state.end.is_some() || state.fence_passed >= ticket)
+                .await;
+            self.state().end.is_none()
+        }
+    }
+
+    /// Drops the lease for good. The first reason stands, except that a gap overrides it.
+    pub(crate) fn end(&self, end: End) {
+        self.update(|state| {
+            self.lease_until.set(Time::NEVER);
+            if matches!(
+                (&state.end, &end),
+                (None, _) | (Some(End::Interrupted(_)), End::Gap(_))
+            ) {
+                state.end = Some(end);
+            }
+        });
+    }
+
+    pub(crate) async fn ended(&self) -> End {
+        self.wait_until(|state| state.end.is_some()).await;
+        self.state().end.clone().unwrap_or(End::Replaced)
+    }
+
+    /// The position from which a feed could bring this filter up to date.
+    pub(crate) fn resumable_position(&self) -> Option<Vec<u8>> {
+        let state = self.state();
+        let sound = state.complete && matches!(state.end, None | Some(End::Interrupted(_)));
+        state.position.clone().filter(|_| sound)
+    }
+
+    pub(crate) fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock()
+    }
+
+    pub(crate) fn update<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
+        let result = change(&mut self.state());
+        self.state_changed.notify_waiters();
+        result
+    }
+
+    pub(crate) async fn wait_until(&self, condition: impl Fn(&State) -> bool) {
+        loop {
+            let changed = self.state_changed.notified();
+            if condition(&self.state()) {
+                return;
+            }
+            changed.await;
+        }
+    }
+}

@@ -1,0 +1,219 @@
+//! A guard's settings, and its start.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use naysayer_cache::Policy;
+use naysayer_filter::Plan;
+use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
+
+use super::Guard;
+use super::core::{Core, Settings};
+use crate::snapshot::{Directory, Store};
+use crate::{Feed, Source, StartError, upkeep};
+
+/// What to do with a lookup while the guard holds no lease.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum OnStale {
+    /// Ask the database. That can multiply its load by a hundred.
+    #[default]
+    Database,
+    /// Fail with [`Error::Stale`](crate::Error::Stale), during warm-up too.
+    Error,
+}
+
+/// Configures a [`Guard`].
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Builder {
+    pub(crate) settings: Settings,
+    state_directory: Option<PathBuf>,
+}
+
+/// Far above any use, and far below where adding to the clock overflows.
+const LONGEST: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
+
+impl Builder {
+    pub(super) fn new(name: String) -> Self {
+        Self {
+            settings: Settings {
+                name,
+                max_lag: Duration::from_secs(2),
+                rate: 0.01,
+                capacity: None,
+                cache_size: 64 << 20,
+                cache_policy: Policy::default(),
+                on_stale: OnStale::default(),
+                query_timeout: Duration::from_secs(5),
+                max_queries: 16,
+                max_queued: 8192,
+                audit_interval: Some(Duration::from_secs(1)),
+                rescan_interval: None,
+                snapshot_interval: Duration::from_secs(300),
+                seed: fastrand::u64(..),
+            },
+            state_directory: None,
+        }
+    }
+
+    /// How stale an answer may be. The default is 2 s, and the least is 10 ms.
+    pub fn max_lag(mut self, max_lag: Duration) -> Self {
+        self.settings.max_lag = max_lag;
+        self
+    }
+
+    /// The filter's false-positive rate. The default is 0.01.
+    pub fn rate(mut self, rate: f64) -> Self {
+        self.settings.rate = rate;
+        self
+    }
+
+    /// Sizes the first filter for this many keys, instead of for a quarter more than the source's
+    /// estimate. A table that outgrows it still gets a larger one.
+    pub fn capacity(mut self, keys: u64) -> Self {
+        self.settings.capacity = Some(keys);
+        self
+    }
+
+    /// The cache's memory in bytes, bookkeeping included. The default is 64 MiB.
+    pub fn cache_size(mut self, bytes: u64) -> Self {
+        self.settings.cache_size = bytes;
+        self
+    }
+
+    /// The cache's eviction policy.
+    pub fn cache_policy(mut self, policy: Policy) -> Self {
+        self.settings.cache_policy = policy;
+        self
+    }
+
+    /// What to do with lookups while there is no lease.
+    pub fn on_stale(mut self, on_stale: OnStale) -> Self {
+        self.settings.on_stale = on_stale;
+        self
+    }
+
+    /// How long a query may take, its time in the queue included. The default is 5 s.
+    pub fn query_timeout(mut self, timeout: Duration) -> Self {
+        self.settings.query_timeout = timeout;
+        self
+    }
+
+    /// How many queries may run at once. The default is 16.
+    pub fn max_queries(mut self, queries: u32) -> Self {
+        self.settings.max_queries = queries;
+        self
+    }
+
+    /// How many more may wait, before lookups fail with [`Error::Busy`](crate::Error::Busy). The
+    /// default is 8,192.
+    pub fn max_queued(mut self, queries: u32) -> Self {
+        self.settings.max_queued = queries;
+        self
+    }
+
+    /// How often the audit puts a few "absent" answers to the database, in one query. The default is
+    /// every second, and `None` turns it off.
+    pub fn audit_interval(mut self, interval: Option<Duration>) -> Self {
+        self.settings.audit_interval = interval;
+        self
+    }
+
+    /// Rebuilds the filter this long after each scan, whatever its wear. The default is the feed's.
+    pub fn rescan_interval(mut self, interval: Duration) -> Self {
+        self.settings.rescan_interval = Some(interval);
+        self
+    }
+
+    /// Keeps snapshots of the filter here, so that a restart needs no scan. The directory is created
+    /// if need be, and is locked: each guard needs its own.
+    pub fn state_directory(mut self, path: impl Into<PathBuf>) -> Self {
+        self.state_directory = Some(path.into());
+        self
+    }
+
+    /// How often a snapshot is written, besides after a scan and at shutdown. The default is 5 min.
+    pub fn snapshot_interval(mut self, interval: Duration) -> Self {
+        self.settings.snapshot_interval = interval;
+        self
+    }
+
+    /// Checks the settings without starting anything.
+    ///
+    /// # Errors
+    ///
+    /// If one is outside its range.
+    pub fn check(&self) -> Result<(), StartError> {
+        let settings = &self.settings;
+        let require = |holds: bool, rule| holds.then_some(()).ok_or(StartError::Setting(rule));
+        let from_millis =
+            |least, duration| (Duration::from_millis(least)..=LONGEST).contains(&duration);
+        require(
+            from_millis(10, settings.max_lag),
+            "max_lag must be between 10 ms and 10 years",
+        )?;
+        require(
+            from_millis(1, settings.query_timeout),
+            "query_timeout must be between 1 ms and 10 years",
+        )?;
+        let snapshots = Some(settings.snapshot_interval);
+        let intervals = [snapshots, settings.audit_interval, settings.rescan_interval];
+        require(
+            (intervals.into_iter().flatten()).all(|interval| from_millis(1, interval)),
+            "the snapshot, audit and rescan intervals must be between 1 ms and 10 years",
+        )?;
+        require(
+            (1..=1 << 20).contains(&settings.max_queries),
+            "max_queries must be between 1 and 1048576",
+        )?;
+        Plan::new(settings.capacity.unwrap_or(1), settings.rate)?;
+        Ok(())
+    }
+
+    /// Starts the guard on the current Tokio runtime.
+    ///
+    /// It returns as soon as the source has described its table. The guard answers from then on,
+    /// through the database until it has [warmed up](Guard::warmed_up).
+    ///
+    /// # Errors
+    ///
+    /// If a setting is outside its range, the state directory cannot be used, or the source fails.
+    pub async fn start(self, source: impl Source, feed: impl Feed) -> Result<Guard, StartError> {
+        self.check()?;
+        let store = match &self.state_directory {
+            Some(path) => Some(Arc::new(Directory::lock(path)?) as _),
+            None => None,
+        };
+        self.start_with(Box::new(source), Box::new(feed), store)
+            .await
+    }
+
+    pub(crate) async fn start_with(
+        self,
+        source: Box<dyn Source>,
+        feed: Box<dyn Feed>,
+        store: Option<Arc<dyn Store>>,
+    ) -> Result<Guard, StartError> {
+        let description = source.describe().await.map_err(StartError::Source)?;
+        if description.key.columns().len() == 0 {
+            return Err(StartError::Setting("a key needs at least one column"));
+        }
+        let span = tracing::info_span!("guard", name = %self.settings.name);
+        let core = Arc::new(Core::new(self.settings, &description, source, feed));
+        let stopped = CancellationToken::new();
+        let signal_stopped = stopped.clone().drop_guard();
+        let upkeep = upkeep::run(Arc::clone(&core), store).instrument(span);
+        tokio::spawn(async move {
+            upkeep.await;
+            drop(signal_stopped);
+        });
+        Ok(Guard {
+            _stop_on_drop: Arc::new(core.stopping.clone().drop_guard()),
+            core,
+            stopped,
+        })
+    }
+}

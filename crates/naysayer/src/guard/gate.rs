@@ -1,0 +1,129 @@
+//! Protects the database: a bound on queries, a bounded queue, a deadline, and back-off.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use crossbeam_utils::CachePadded;
+use parking_lot::Mutex;
+use tokio::sync::Semaphore;
+use tokio::time::{Instant, timeout_at};
+
+use super::core::Core;
+use crate::key::Keys;
+use crate::source::Load;
+use crate::{Error, Row};
+
+/// Failures in a row after which the database counts as down. One bad query is not an outage.
+const DOWN_AFTER: u32 = 5;
+const FIRST_PAUSE: Duration = Duration::from_millis(25);
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+
+pub(super) struct Gate {
+    /// A permit for each query that may be running or queued.
+    places: CachePadded<Semaphore>,
+    all_places: usize,
+    running: CachePadded<Semaphore>,
+    outage: Mutex<Option<Outage>>,
+}
+
+/// A run of failed queries.
+struct Outage {
+    failures: u32,
+    error: Error,
+    pause: Duration,
+    next_attempt: Instant,
+}
+
+impl Gate {
+    pub(super) fn new(max_queries: u32, max_queued: u32) -> Self {
+        let all_places = max_queries.saturating_add(max_queued) as usize;
+        let all_places = all_places.min(Semaphore::MAX_PERMITS);
+        Self {
+            places: Semaphore::new(all_places).into(),
+            all_places,
+            running: Semaphore::new(max_queries as usize).into(),
+            outage: Mutex::new(None),
+        }
+    }
+
+    pub(super) fn pending(&self) -> usize {
+        self.all_places - self.places.available_permits()
+    }
+
+    /// While the database is down, lets one query through after each pause.
+    fn check_outage(&self) -> Result<(), Error> {
+        match &mut *self.outage.lock() {
+            Some(outage) if outage.failures >= DOWN_AFTER => {
+                let now = Instant::now();
+                if now < outage.next_attempt {
+                    return Err(outage.error.clone());
+                }
+                outage.pause = (outage.pause * 2).min(LONGEST_PAUSE);
+                outage.next_attempt = now + outage.pause;
+                Ok(())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn record(&self, guard: &str, error: Option<&Error>) {
+        let mut outage = self.outage.lock();
+        let Some(error) = error else {
+            if outage
+                .take()
+                .is_some_and(|outage| outage.failures >= DOWN_AFTER)
+            {
+                tracing::info!(guard, "the database answers again");
+            }
+            return;
+        };
+        let outage = outage.get_or_insert_with(|| Outage {
+            failures: 0,
+            error: error.clone(),
+            pause: FIRST_PAUSE,
+            next_attempt: Instant::now(),
+        });
+        outage.failures = outage.failures.saturating_add(1);
+        outage.error = error.clone();
+        if outage.failures == DOWN_AFTER {
+            outage.next_attempt = Instant::now() + outage.pause;
+            tracing::warn!(
+                guard,
+                "queries keep failing, so most are held back: {error}"
+            );
+        }
+    }
+}
+
+impl Core {
+    /// Sends one query, and returns exactly one answer for each key.
+    pub(crate) async fn query(&self, keys: Keys, rows: bool) -> Result<Vec<Option<Row>>, Error> {
+        let gate = &self.gate;
+        if self.key_changed.load(Relaxed) {
+            return Err(Error::KeyChanged);
+        }
+        let _place = gate.places.try_acquire().map_err(|_| Error::Busy)?;
+        gate.check_outage()?;
+        let timeout = self.settings.query_timeout;
+        let deadline = Instant::now() + timeout;
+        // A query that starts with no time left would only add to the load, and pass for an outage.
+        let Ok(Ok(_turn)) = timeout_at(deadline - timeout / 4, gate.running.acquire()).await else {
+            return Err(Error::Busy);
+        };
+
+        let (started, asked) = (Instant::now(), keys.len());
+        let load = if rows { Load::rows } else { Load::existence }(keys, deadline);
+        let result = match timeout_at(deadline, self.source.load(load)).await {
+            Ok(Ok(found)) if found.len() == asked => Ok(found),
+            Ok(Ok(found)) => Err(Error::database(format!(
+                "the source gave {} answers for {asked} keys",
+                found.len()
+            ))),
+            Ok(Err(cause)) => Err(Error::database(cause)),
+            Err(_) => Err(Error::Timeout),
+        };
+        self.counts.add_query(started.elapsed(), result.is_err());
+        gate.record(&self.settings.name, result.as_ref().err());
+        result
+    }
+}

@@ -1,0 +1,167 @@
+//! The first half of a lookup: the lease and the filter. It takes no lock and never waits.
+
+use std::cell::Cell;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::OnStale;
+use super::answers::{Answer, Answers};
+use super::core::Core;
+use super::counters::Count;
+use super::resolve::Resolver;
+use crate::Error;
+use crate::clock::Time;
+use crate::generation::Generation;
+use crate::key::{KeyError, Keys, ToKey};
+use crate::status::Stage;
+
+/// What the filter made of a batch.
+struct Sieved {
+    /// For each key, whether it may exist.
+    maybe: Vec<bool>,
+    maybes: usize,
+}
+
+impl Core {
+    pub(super) async fn look_up<T: Answer>(self: &Arc<Self>, keys: &Keys) -> Answers<T> {
+        let mut answers = Answers::new(vec![T::default(); keys.len()]);
+        match self.begin::<T>(keys) {
+            Ok(None) => {}
+            Ok(Some((resolver, maybe))) => {
+                let indices = memchr::memchr_iter(1, bytemuck::must_cast_slice(&maybe));
+                let answer = |index, answer, _| answers.set(index, answer);
+                resolver.resolve(keys, indices, answer).await;
+            }
+            Err(error) => {
+                self.counts.add(Count::Failed, keys.len());
+                (0..keys.len()).for_each(|index| answers.set(index, Err(error.clone())));
+            }
+        }
+        answers
+    }
+
+    /// Runs a batch through the filter, and returns what is needed to answer the keys that pass.
+    fn begin<T: Answer>(
+        self: &Arc<Self>,
+        keys: &Keys,
+    ) -> Result<Option<(Resolver<'_>, Vec<bool>)>, Error> {
+        keys.check_format(&self.format)?;
+        let (now, generations) = (Time::now(), self.generations.load());
+        let live = &generations.live;
+        let leased = self.admit::<T>(live, now)?;
+        let sieved = self.sieve(live, leased, keys, now);
+        if leased {
+            self.counts.add(Count::Filter, keys.len() - sieved.maybes);
+            self.counts.add(Count::Maybes, sieved.maybes);
+        }
+        Ok((sieved.maybes > 0).then(|| (Resolver::new(self, live, leased, now), sieved.maybe)))
+    }
+
+    /// Like [`look_up`](Self::look_up), with no allocation when the filter answers.
+    pub(super) async fn look_up_one<T: Answer>(
+        self: &Arc<Self>,
+        key: impl ToKey,
+    ) -> (Result<T, Error>, Stage) {
+        let begun = self.with_canonical(key, |key| self.begin_one::<T>(key));
+        let mut outcome = (Ok(T::default()), Stage::Filter);
+        match begun.map_err(Error::Key).flatten() {
+            Ok(None) => {}
+            Ok(Some((resolver, keys))) => {
+                let answer = |_, answer, stage| outcome = (answer, stage);
+                resolver.resolve(&keys, 0..1, answer).await;
+            }
+            Err(error) => {
+                self.counts.add(Count::Failed, 1);
+                outcome = (Err(error), Stage::Database);
+            }
+        }
+        outcome
+    }
+
+    fn begin_one<T: Answer>(
+        self: &Arc<Self>,
+        key: &[u8],
+    ) -> Result<Option<(Resolver<'_>, Keys)>, Error> {
+        let (now, generations) = (Time::now(), self.generations.load());
+        let live = &generations.live;
+        let leased = self.admit::<T>(live, now)?;
+        if !self.sieve_one(live, leased, key) {
+            self.counts.add(Count::Filter, 1);
+            return Ok(None);
+        }
+        self.counts.add(Count::Maybes, leased.into());
+        let mut keys = Keys::new(&self.format);
+        keys.push_canonical(key);
+        Ok(Some((Resolver::new(self, live, leased, now), keys)))
+    }
+
+    pub(super) fn probe(&self, keys: &Keys) -> Result<Vec<bool>, KeyError> {
+        keys.check_format(&self.format)?;
+        self.counts.add(Count::Probes, keys.len());
+        let (now, live) = (Time::now(), &self.generations.load().live);
+        Ok(self.sieve(live, live.is_leased(now), keys, now).maybe)
+    }
+
+    #[inline]
+    pub(super) fn probe_one(&self, key: impl ToKey) -> Result<bool, KeyError> {
+        self.with_canonical(key, |key| {
+            self.counts.add(Count::Probes, 1);
+            let (now, live) = (Time::now(), &self.generations.load().live);
+            self.sieve_one(live, live.is_leased(now), key)
+        })
+    }
+
+    /// Encodes `key` in this thread's buffer, and lends it to `then`.
+    #[inline]
+    pub(super) fn with_canonical<T>(
+        &self,
+        key: impl ToKey,
+        then: impl FnOnce(&[u8]) -> T,
+    ) -> Result<T, KeyError> {
+        thread_local! {
+            static BUFFER: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
+        }
+        let mut buffer = BUFFER.take();
+        buffer.clear();
+        let result = self.format.encode(key, &mut buffer).map(|()| then(&buffer));
+        BUFFER.set(buffer);
+        result
+    }
+
+    /// Decides whether the lookup goes ahead, and whether it does so under a lease.
+    #[inline]
+    fn admit<T: Answer>(&self, live: &Generation, now: Time) -> Result<bool, Error> {
+        if T::NEEDS_ROW && !self.unique.load(Relaxed) {
+            return Err(Error::NotUnique);
+        }
+        match (live.is_leased(now), self.settings.on_stale) {
+            (false, OnStale::Error) => Err(Error::Stale),
+            (leased, _) => Ok(leased),
+        }
+    }
+
+    fn sieve(&self, live: &Generation, leased: bool, keys: &Keys, now: Time) -> Sieved {
+        let mut maybe = vec![true; keys.len()];
+        if leased {
+            (live.keys.filter).contains_batch(keys.canonical(), &mut maybe);
+            if self.sample.is_wanted() && !keys.is_empty() {
+                // The clock picks, so that no place in a batch is favoured.
+                let index = now.0 as usize % keys.len();
+                if !maybe[index] {
+                    self.sample.offer(keys.canonical_at(index));
+                }
+            }
+        }
+        let maybes = memchr::memchr_iter(1, bytemuck::must_cast_slice(&maybe)).count();
+        Sieved { maybe, maybes }
+    }
+
+    #[inline]
+    fn sieve_one(&self, live: &Generation, leased: bool, key: &[u8]) -> bool {
+        let maybe = !leased || live.keys.filter.contains(key);
+        if !maybe && self.sample.is_wanted() {
+            self.sample.offer(key);
+        }
+        maybe
+    }
+}

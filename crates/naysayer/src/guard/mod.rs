@@ -1,0 +1,171 @@
+//! The guard's public face. The work is in the modules beside it, and in `upkeep`.
+
+mod answers;
+mod builder;
+pub(crate) mod core;
+pub(crate) mod counters;
+mod gate;
+mod lookup;
+mod report;
+mod resolve;
+mod writes;
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+pub use self::answers::Answers;
+pub use self::builder::{Builder, OnStale};
+use self::core::Core;
+pub use self::writes::Writing;
+use crate::key::{KeyError, KeyFormat, Keys, ToKey};
+use crate::status::{Explanation, Status};
+use crate::{Error, Row};
+
+/// A filter and a cache in front of one table, kept true by a scan and a feed.
+///
+/// Clones share one guard. Its background tasks stop when the last clone is dropped.
+#[derive(Clone)]
+pub struct Guard {
+    core: Arc<Core>,
+    stopped: CancellationToken,
+    _stop_on_drop: Arc<DropGuard>,
+}
+
+impl Guard {
+    /// Starts configuring a guard. The name appears in logs.
+    pub fn builder(name: impl Into<String>) -> Builder {
+        Builder::new(name.into())
+    }
+
+    /// The guard's name.
+    pub fn name(&self) -> &str {
+        &self.core.settings.name
+    }
+
+    /// The key's columns.
+    pub fn key_format(&self) -> &KeyFormat {
+        &self.core.format
+    }
+
+    /// An empty batch for the calls that take many keys.
+    pub fn batch(&self) -> Keys {
+        Keys::new(self.key_format())
+    }
+
+    /// Whether a row has this key.
+    ///
+    /// # Errors
+    ///
+    /// If the key does not fit the key's columns, or the database had to be asked and could not be.
+    pub async fn exists(&self, key: impl ToKey) -> Result<bool, Error> {
+        self.core.look_up_one(key).await.0
+    }
+
+    /// The row that has this key.
+    ///
+    /// # Errors
+    ///
+    /// As for [`exists`](Self::exists), and if the key is not unique.
+    pub async fn get(&self, key: impl ToKey) -> Result<Option<Row>, Error> {
+        self.core.look_up_one(key).await.0
+    }
+
+    /// Whether each key exists. The keys that memory cannot answer make one query.
+    pub async fn exists_many(&self, keys: &Keys) -> Answers<bool> {
+        self.core.look_up(keys).await
+    }
+
+    /// Each key's row. The keys that memory cannot answer make one query.
+    pub async fn get_many(&self, keys: &Keys) -> Answers<Option<Row>> {
+        self.core.look_up(keys).await
+    }
+
+    /// Asks only the filter: `false` is "absent", and `true` is "maybe". It never waits.
+    ///
+    /// Without a lease the answer is always "maybe".
+    ///
+    /// # Errors
+    ///
+    /// If the key does not fit the key's columns.
+    pub fn may_exist(&self, key: impl ToKey) -> Result<bool, KeyError> {
+        self.core.probe_one(key)
+    }
+
+    /// [`may_exist`](Self::may_exist) for each key.
+    ///
+    /// # Errors
+    ///
+    /// If the batch was made for other key types.
+    pub fn may_exist_many(&self, keys: &Keys) -> Result<Vec<bool>, KeyError> {
+        self.core.probe(keys)
+    }
+
+    /// Announces a committed write, so that later lookups on this guard see it.
+    ///
+    /// # Errors
+    ///
+    /// If the key does not fit the key's columns.
+    pub fn wrote(&self, key: impl ToKey) -> Result<(), KeyError> {
+        self.core.with_canonical(key, |key| self.core.announce(key))
+    }
+
+    /// Announces a write before it is committed. Drop the result after the commit or the rollback.
+    ///
+    /// In between, lookups of the key go to the database. Unlike with [`wrote`](Self::wrote), there is
+    /// then no moment at which the row is committed and this guard denies it.
+    ///
+    /// # Errors
+    ///
+    /// If the key does not fit the key's columns.
+    pub fn writing(&self, key: impl ToKey) -> Result<Writing, KeyError> {
+        (self.core).with_canonical(key, |key| Writing::begin(Arc::clone(&self.core), key))
+    }
+
+    /// Waits until lookups on this guard see everything that was committed before the call.
+    ///
+    /// # Errors
+    ///
+    /// If the feed's freshness is only assumed, or it does not catch up within `timeout`.
+    pub async fn sync(&self, timeout: Duration) -> Result<(), Error> {
+        self.core.sync(timeout).await
+    }
+
+    /// Looks a key up as [`exists`](Self::exists) does, and says how it was answered.
+    pub async fn explain(&self, key: impl ToKey) -> Explanation {
+        self.core.explain(key).await
+    }
+
+    /// Starts building a new filter beside the one that serves.
+    pub fn rebuild(&self) {
+        self.core.rebuild_requested.notify_one();
+    }
+
+    /// Waits until the guard has held a lease. Before that it answers through the database.
+    pub async fn warmed_up(&self) {
+        self.core.warmed_up.cancelled().await;
+    }
+
+    /// The guard's state and counters.
+    pub fn status(&self) -> Status {
+        self.core.status()
+    }
+
+    /// Writes a last snapshot, if there is a state directory, and closes the feed.
+    ///
+    /// Lookups still work afterwards, through the database.
+    pub async fn shut_down(&self) {
+        self.core.stopping.cancel();
+        self.stopped.cancelled().await;
+    }
+}
+
+impl fmt::Debug for Guard {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Guard")
+            .field("name", &self.name())
+            .finish_non_exhaustive()
+    }
+}

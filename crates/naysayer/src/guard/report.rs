@@ -1,0 +1,77 @@
+//! Fills in `Status` and `Explanation`.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::core::Core;
+use crate::clock::Time;
+use crate::generation::Generation;
+use crate::key::ToKey;
+use crate::status::{BuildStatus, Explanation, FilterStatus, Phase, Status};
+
+impl Core {
+    pub(super) fn status(&self) -> Status {
+        let generations = self.generations.load_full();
+        let (live, next) = (&generations.live, generations.next.as_ref());
+        let (phase, lag) = lease(live);
+        let cache = live.cache.stats();
+        let activity = self.activity.lock();
+        Status {
+            phase,
+            has_been_fresh: self.warmed_up.is_cancelled() || phase == Phase::Fresh,
+            freshness: self.feed.freshness(),
+            max_lag: self.settings.max_lag,
+            lag,
+            filter: (!live.is_stand_in()).then(|| filter_status(live)),
+            build: activity.building_since.map(|began| BuildStatus {
+                scanned_rows: next.map_or(0, |next| next.keys.tally().scanned),
+                expected_rows: activity.expected_rows,
+                catching_up: next.is_some_and(|next| next.state().complete),
+                elapsed: began.elapsed(),
+            }),
+            cache_entries: cache.entries as u64,
+            cache_bytes: cache.weight,
+            cache_budget: self.settings.cache_size,
+            queries_pending: self.gate.pending() as u64,
+            problem: activity.problem.clone(),
+            counters: self.counts.totals(),
+        }
+    }
+
+    pub(super) async fn explain(self: &Arc<Self>, key: impl ToKey) -> Explanation {
+        let (phase, lag) = lease(&self.live());
+        let (exists, stage) = self.look_up_one(key).await;
+        Explanation {
+            exists,
+            stage,
+            phase,
+            lag,
+        }
+    }
+}
+
+fn lease(live: &Generation) -> (Phase, Option<Duration>) {
+    let now = Time::now();
+    let phase = if live.is_leased(now) {
+        Phase::Fresh
+    } else if live.is_stand_in() {
+        Phase::Warming
+    } else {
+        Phase::Stale
+    };
+    (phase, live.state().fenced_at.map(|began| now.since(began)))
+}
+
+fn filter_status(live: &Generation) -> FilterStatus {
+    let (filter, gauges) = (&live.keys.filter, live.keys.gauges());
+    FilterStatus {
+        generation: live.number,
+        capacity: filter.capacity(),
+        bytes: filter.size_in_bytes(),
+        target_rate: filter.rate(),
+        estimated_rate: gauges.rate,
+        occupancy: gauges.occupancy,
+        keys: gauges.keys,
+        deleted_keys: live.keys.tally().removals,
+    }
+}

@@ -1,0 +1,187 @@
+//! The second half of a lookup: the cache, loads in flight, and the database.
+
+use std::sync::Arc;
+
+use naysayer_cache::{Lookup, Ticket, Waiter};
+
+use super::answers::Answer;
+use super::core::Core;
+use super::counters::Count;
+use crate::Error;
+use crate::clock::Time;
+use crate::generation::{Entry, Fact, Generation};
+use crate::key::Keys;
+use crate::status::Stage;
+
+/// The right to store a load's result. A load without one is its caller's alone.
+type Reservation = Option<Ticket<Box<[u8]>, Entry>>;
+
+/// Answers the keys of one call that the filter could not.
+pub(super) struct Resolver<'a> {
+    core: &'a Arc<Core>,
+    generation: Arc<Generation>,
+    leased: bool,
+    now: Time,
+    /// Entries and loads that started before this are too old to use.
+    oldest: Time,
+}
+
+enum Claim {
+    Cached(Fact),
+    Join(Waiter<Entry>),
+    Load(Reservation),
+}
+
+impl<'a> Resolver<'a> {
+    pub(super) fn new(
+        core: &'a Arc<Core>,
+        generation: &Arc<Generation>,
+        leased: bool,
+        now: Time,
+    ) -> Self {
+        let oldest = if leased && generation.names_every_change {
+            // Whatever a change had outdated, it has evicted or cancelled.
+            Time::NEVER
+        } else {
+            now.minus(core.settings.max_lag).max(core.synced_at.get())
+        };
+        Self {
+            core,
+            generation: Arc::clone(generation),
+            leased,
+            now,
+            oldest,
+        }
+    }
+
+    /// Calls `deliver` once for each of `indices`, in any order.
+    pub(super) async fn resolve<T: Answer>(
+        self,
+        keys: &Keys,
+        indices: impl Iterator<Item = usize>,
+        mut deliver: impl FnMut(usize, Result<T, Error>, Stage),
+    ) {
+        let mut answer = |index, fact, stage| {
+            self.count(&fact, stage);
+            deliver(index, T::from_fact(fact), stage);
+        };
+        let (mut loads, mut joins) = (Vec::new(), Vec::new());
+        for index in indices {
+            match self.claim::<T>(keys.canonical_at(index)) {
+                Claim::Cached(fact) => answer(index, fact, Stage::Cache),
+                Claim::Join(waiter) => joins.push((index, waiter)),
+                Claim::Load(reservation) => loads.push((index, reservation)),
+            }
+        }
+        if loads.is_empty() && joins.is_empty() {
+            return;
+        }
+
+        // Loading comes first, since a key that is twice in the batch waits for this very load.
+        for (index, fact) in self.load::<T>(keys, loads).await {
+            answer(index, fact, Stage::Database);
+        }
+        let mut unanswered = Vec::new();
+        for (index, waiter) in joins {
+            match waiter.await.filter(|entry| self.accepts::<T>(entry)) {
+                Some(entry) => answer(index, entry.fact, Stage::Joined),
+                None => unanswered.push((index, None)),
+            }
+        }
+        for (index, fact) in self.load::<T>(keys, unanswered).await {
+            answer(index, fact, Stage::Database);
+        }
+    }
+
+    fn accepts<T: Answer>(&self, entry: &Entry) -> bool {
+        entry.as_of >= self.oldest && !(T::NEEDS_ROW && matches!(entry.fact, Fact::Present))
+    }
+
+    fn claim<T: Answer>(&self, key: &[u8]) -> Claim {
+        let cache = &self.generation.cache;
+        // The second turn follows the removal of an entry that would not do.
+        for _ in 0..2 {
+            match cache.get_or_reserve_since(key, self.now.0, self.oldest.0) {
+                Lookup::Hit(entry) if self.accepts::<T>(&entry) => {
+                    return Claim::Cached(entry.fact);
+                }
+                Lookup::Hit(_) => drop(cache.remove_if(key, |entry| !self.accepts::<T>(entry))),
+                Lookup::Wait(waiter) => return Claim::Join(waiter),
+                Lookup::Load(_) if self.core.holds.contains(key) => break,
+                Lookup::Load(ticket) => return Claim::Load(Some(ticket)),
+            }
+        }
+        Claim::Load(None)
+    }
+
+    /// Sends one query, on a task of its own: those who joined it outlive a caller who gives up.
+    async fn load<T: Answer>(
+        &self,
+        keys: &Keys,
+        loads: Vec<(usize, Reservation)>,
+    ) -> Vec<(usize, Fact)> {
+        if loads.is_empty() {
+            return Vec::new();
+        }
+        let (indices, reservations): (Vec<_>, Vec<_>) = loads.into_iter().unzip();
+        let mut batch = Keys::new(keys.format());
+        for &index in &indices {
+            batch.push_canonical(keys.canonical_at(index));
+        }
+        let task = fetch(
+            Arc::clone(self.core),
+            batch,
+            T::NEEDS_ROW,
+            reservations,
+            self.now,
+        );
+        let facts = self.core.runtime.spawn(task).await.unwrap_or_else(|panic| {
+            vec![Fact::Failed(Error::database(panic).into()); indices.len()]
+        });
+        indices.into_iter().zip(facts).collect()
+    }
+
+    fn count(&self, fact: &Fact, stage: Stage) {
+        let count = match (fact, stage) {
+            (Fact::Failed(_), _) => Count::Failed,
+            (_, Stage::Filter) => Count::Filter,
+            (_, Stage::Cache) => Count::Cache,
+            (_, Stage::Joined) => Count::Joined,
+            (_, Stage::Database) => Count::Database,
+        };
+        let false_positive = self.leased && matches!(fact, Fact::Absent);
+        self.core.counts.add(count, 1);
+        (self.core.counts).add(Count::FalsePositives, false_positive.into());
+    }
+}
+
+/// Queries the database, and hands each fact to the cache and to those who wait for it.
+async fn fetch(
+    core: Arc<Core>,
+    keys: Keys,
+    rows: bool,
+    reservations: Vec<Reservation>,
+    as_of: Time,
+) -> Vec<Fact> {
+    let to_fact = |found| match found {
+        None => Fact::Absent,
+        Some(row) if rows => Fact::Row(row),
+        Some(_) => Fact::Present,
+    };
+    let facts = match core.query(keys, rows).await {
+        Ok(found) => found.into_iter().map(to_fact).collect(),
+        Err(error) => vec![Fact::Failed(error.into()); reservations.len()],
+    };
+    for (reservation, fact) in reservations.into_iter().zip(&facts) {
+        let Some(ticket) = reservation else { continue };
+        let entry = Entry {
+            fact: fact.clone(),
+            as_of,
+        };
+        match fact {
+            Fact::Failed(_) => ticket.share(entry),
+            _ => ticket.fill(entry),
+        }
+    }
+    facts
+}

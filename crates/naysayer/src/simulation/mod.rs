@@ -1,0 +1,3 @@
+//! The real guard against a model database, on a virtual clock.
+
+pub(crate) mod clock;

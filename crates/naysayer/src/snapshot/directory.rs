@@ -1,0 +1,142 @@
+//! The state directory: a lock file that holds its id, and one snapshot.
+
+use std::fs::{self, File, TryLockError};
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use tokio::task::spawn_blocking;
+
+use super::{Snapshot, Store, format};
+use crate::{BoxError, StartError};
+
+const LOCK: &str = "lock";
+const SNAPSHOT: &str = "snapshot";
+/// A fixed name, so that crashes leave at most one behind.
+const PARTIAL: &str = "snapshot.partial";
+
+pub(crate) struct Directory(Arc<Locked>);
+
+/// Shared with the blocking pool, so that the lock outlasts any write.
+struct Locked {
+    path: PathBuf,
+    id: u64,
+    _lock: File,
+}
+
+impl Directory {
+    pub(crate) fn lock(path: &Path) -> Result<Self, StartError> {
+        match Locked::new(path) {
+            Ok(locked) => Ok(Self(Arc::new(locked))),
+            Err(TryLockError::WouldBlock) => Err(StartError::StateInUse(path.into())),
+            Err(TryLockError::Error(cause)) => Err(StartError::State {
+                path: path.into(),
+                cause,
+            }),
+        }
+    }
+
+    async fn run<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Locked) -> Result<T, BoxError> + Send + 'static,
+    ) -> Result<T, BoxError> {
+        let locked = Arc::clone(&self.0);
+        let result = spawn_blocking(move || work(&locked)).await?;
+        result.map_err(|error| format!("{}: {error}", self.0.path.join(SNAPSHOT).display()).into())
+    }
+}
+
+#[async_trait]
+impl Store for Directory {
+    fn id(&self) -> u64 {
+        self.0.id
+    }
+
+    async fn load(&self) -> Result<Option<Snapshot>, BoxError> {
+        self.run(Locked::load).await
+    }
+
+    async fn save(&self, snapshot: Snapshot) -> Result<(), BoxError> {
+        self.run(move |locked| Ok(locked.save(&snapshot)?)).await
+    }
+
+    async fn discard(&self) -> Result<(), BoxError> {
+        self.run(|locked| Ok(locked.discard()?)).await
+    }
+}
+
+impl Locked {
+    fn new(path: &Path) -> Result<Self, TryLockError> {
+        let mut options = File::options();
+        options.read(true).append(true).create(true);
+        let mut lock = fs::create_dir_all(path)
+            .and_then(|()| options.open(path.join(LOCK)))
+            .map_err(TryLockError::Error)?;
+        lock.try_lock()?;
+        // Shows now that the directory is writable, and clears what a crash left.
+        let partial = path.join(PARTIAL);
+        let id = File::create(&partial)
+            .and_then(|_| fs::remove_file(&partial))
+            .and_then(|()| read_or_create_id(&mut lock))
+            .map_err(TryLockError::Error)?;
+        Ok(Self {
+            path: path.into(),
+            id,
+            _lock: lock,
+        })
+    }
+
+    fn load(&self) -> Result<Option<Snapshot>, BoxError> {
+        let file = match File::open(self.path.join(SNAPSHOT)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+            opened => opened?,
+        };
+        Ok(Some(format::read(&file, file.metadata()?.len())?))
+    }
+
+    fn save(&self, snapshot: &Snapshot) -> io::Result<()> {
+        let partial = self.path.join(PARTIAL);
+        let write = || {
+            let mut options = File::options();
+            options.write(true).create(true).truncate(true);
+            // Whoever can read a filter can test keys against it.
+            #[cfg(unix)]
+            std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+            let file = options.open(&partial)?;
+            format::write(snapshot, &file)?;
+            file.sync_all()?;
+            fs::rename(&partial, self.path.join(SNAPSHOT))
+        };
+        // On a full disk, half a snapshot would keep it full.
+        write().inspect_err(|_| drop(fs::remove_file(&partial)))?;
+        self.sync_names()
+    }
+
+    fn discard(&self) -> io::Result<()> {
+        match fs::remove_file(self.path.join(SNAPSHOT)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+            removed => removed.and_then(|()| self.sync_names()),
+        }
+    }
+
+    fn sync_names(&self) -> io::Result<()> {
+        if cfg!(unix) {
+            File::open(&self.path)?.sync_all()?;
+        }
+        Ok(())
+    }
+}
+
+fn read_or_create_id(lock: &mut File) -> io::Result<u64> {
+    let mut text = Vec::new();
+    lock.take(64).read_to_end(&mut text)?;
+    if let Ok(id) = u64::from_str_radix(String::from_utf8_lossy(&text).trim(), 16) {
+        return Ok(id);
+    }
+    let id = fastrand::u64(..);
+    lock.set_len(0)?;
+    lock.write_all(format!("{id:016x}\n").as_bytes())?;
+    lock.sync_all()?;
+    Ok(id)
+}

@@ -1,0 +1,108 @@
+//! The bytes of a snapshot. `docs/formats/snapshot.md` describes them.
+
+use std::io::{self, Read, Write};
+use std::sync::Arc;
+
+use naysayer_filter::Filter;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::Snapshot;
+use crate::generation::{KeySet, Tally};
+
+const MAGIC: [u8; 8] = *b"NAYSNAP\n";
+const VERSION: u64 = 1;
+/// The magic number and six fields.
+const FIXED_BYTES: usize = 56;
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum ReadError {
+    #[error("it is not a snapshot")]
+    NotASnapshot,
+    #[error("it has format version {0}, and this release reads version {VERSION}")]
+    UnknownVersion(u64),
+    #[error("it is damaged: {0}")]
+    Damaged(&'static str),
+    #[error(transparent)]
+    Filter(#[from] naysayer_filter::ReadError),
+    #[error(transparent)]
+    Io(io::Error),
+}
+
+const CUT_SHORT: ReadError = ReadError::Damaged("it is cut short");
+
+impl From<io::Error> for ReadError {
+    fn from(error: io::Error) -> Self {
+        match error.kind() {
+            io::ErrorKind::UnexpectedEof => CUT_SHORT,
+            _ => Self::Io(error),
+        }
+    }
+}
+
+pub(crate) fn write(snapshot: &Snapshot, mut writer: impl Write) -> io::Result<()> {
+    let Snapshot { keys, position } = snapshot;
+    let tally = keys.tally();
+    let fields = [
+        VERSION,
+        tally.scanned,
+        tally.upserts,
+        tally.removals,
+        keys.fingerprint.len() as u64,
+        position.len() as u64,
+    ];
+    let fields = fields.map(u64::to_le_bytes);
+    let mut header = [&MAGIC, fields.as_flattened(), &keys.fingerprint, position].concat();
+    header.extend(xxh3_64(&header).to_le_bytes());
+    writer.write_all(&header)?;
+    keys.filter.write_to(writer)
+}
+
+/// Reads a snapshot that is exactly `length` bytes long.
+pub(crate) fn read(reader: impl Read, length: u64) -> Result<Snapshot, ReadError> {
+    let mut reader = reader.take(length);
+    let mut header = vec![0; FIXED_BYTES];
+    reader.read_exact(&mut header)?;
+    let (words, _) = header.as_chunks::<8>();
+    if words[0] != MAGIC {
+        return Err(ReadError::NotASnapshot);
+    }
+    let [
+        version,
+        scanned,
+        upserts,
+        removals,
+        fingerprint_length,
+        position_length,
+    ] = std::array::from_fn(|field| u64::from_le_bytes(words[field + 1]));
+    if version != VERSION {
+        return Err(ReadError::UnknownVersion(version));
+    }
+
+    // Grows with what is read, so that a damaged length cannot allocate more than the file holds.
+    let variable_length = fingerprint_length.saturating_add(position_length);
+    reader
+        .by_ref()
+        .take(variable_length)
+        .read_to_end(&mut header)?;
+    let mut checksum = [0; 8];
+    reader.read_exact(&mut checksum)?;
+    if u64::from_le_bytes(checksum) != xxh3_64(&header) {
+        return Err(ReadError::Damaged("its header does not match its checksum"));
+    }
+    let (fingerprint, position) = header[FIXED_BYTES..].split_at(fingerprint_length as usize);
+
+    let remaining = reader.limit();
+    let filter = Filter::read_within(&mut reader, remaining)?;
+    if reader.limit() > 0 {
+        return Err(ReadError::Damaged("something follows its filter"));
+    }
+    let tally = Tally {
+        scanned,
+        upserts,
+        removals,
+    };
+    Ok(Snapshot {
+        keys: Arc::new(KeySet::new(filter, fingerprint.to_vec(), tally)),
+        position: position.to_vec(),
+    })
+}

@@ -1,0 +1,224 @@
+//! How a guard reads a table.
+
+use std::any::Any;
+use std::fmt;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use tokio::time::Instant;
+
+use crate::key::{KeyFormat, KeyType, Keys};
+use crate::{BoxError, Row};
+
+/// A table, or any other set of keys that can be listed and looked up.
+///
+/// The guard cancels a call by dropping its future.
+#[async_trait]
+pub trait Source: Send + Sync + 'static {
+    /// Describes the table as it is now. It is called at start and before every scan.
+    async fn describe(&self) -> Result<Description, BoxError>;
+
+    /// Returns, for each key in order, its row, or `None` if the table has none.
+    ///
+    /// It must see every write that was committed before the call.
+    async fn load(&self, load: Load) -> Result<Vec<Option<Row>>, BoxError>;
+
+    /// Hands every key to the scan's sink, in any order. Repeats are harmless.
+    ///
+    /// It need not be a snapshot, but must not miss a key that is in the table throughout.
+    async fn scan(&self, scan: Scan) -> Result<ScanComplete, BoxError>;
+
+    /// About how many rows the table has, to size the filter.
+    ///
+    /// Without an estimate, or after a poor one, the guard counts as it scans and then rebuilds.
+    async fn estimate_rows(&self) -> Result<Option<u64>, BoxError> {
+        Ok(None)
+    }
+}
+
+#[async_trait]
+impl<S: Source + ?Sized> Source for Arc<S> {
+    async fn describe(&self) -> Result<Description, BoxError> {
+        (**self).describe().await
+    }
+
+    async fn load(&self, load: Load) -> Result<Vec<Option<Row>>, BoxError> {
+        (**self).load(load).await
+    }
+
+    async fn scan(&self, scan: Scan) -> Result<ScanComplete, BoxError> {
+        (**self).scan(scan).await
+    }
+
+    async fn estimate_rows(&self) -> Result<Option<u64>, BoxError> {
+        (**self).estimate_rows().await
+    }
+}
+
+/// What a guard has to know about a table.
+#[derive(Clone, Debug)]
+pub struct Description {
+    pub(crate) key: KeyFormat,
+    pub(crate) unique: bool,
+    fingerprint: Vec<u8>,
+}
+
+impl Description {
+    /// A table with this key, which is not known to be unique.
+    pub fn new(key: KeyFormat) -> Self {
+        Self {
+            key,
+            unique: false,
+            fingerprint: Vec::new(),
+        }
+    }
+
+    /// Says whether at most one row has each key. Only then can rows be asked for.
+    pub fn unique(mut self, unique: bool) -> Self {
+        self.unique = unique;
+        self
+    }
+
+    /// Identifies the database, table and key. A snapshot with another fingerprint is not used.
+    ///
+    /// It is written to snapshots, so it must hold no secret.
+    pub fn fingerprint(mut self, fingerprint: impl Into<Vec<u8>>) -> Self {
+        self.fingerprint = fingerprint.into();
+        self
+    }
+
+    /// The key's columns.
+    pub fn key_format(&self) -> &KeyFormat {
+        &self.key
+    }
+
+    /// The source's fingerprint, after the key's types, which decide what the filter's bits mean.
+    pub(crate) fn full_fingerprint(&self) -> Vec<u8> {
+        let types: Vec<_> = self.key.types().map(KeyType::name).collect();
+        [types.join(",").as_bytes(), b"\n", &self.fingerprint].concat()
+    }
+}
+
+/// A batch of keys to look up, meant to be one query.
+#[derive(Debug)]
+pub struct Load {
+    keys: Keys,
+    wants_rows: bool,
+    deadline: Instant,
+}
+
+impl Load {
+    /// Asks whether these keys exist.
+    pub fn existence(keys: Keys, deadline: Instant) -> Self {
+        Self {
+            keys,
+            wants_rows: false,
+            deadline,
+        }
+    }
+
+    /// Asks for these keys' rows.
+    pub fn rows(keys: Keys, deadline: Instant) -> Self {
+        Self {
+            wants_rows: true,
+            ..Self::existence(keys, deadline)
+        }
+    }
+
+    /// The keys.
+    pub fn keys(&self) -> &Keys {
+        &self.keys
+    }
+
+    /// Whether the rows will be read. If not, `Row::default()` serves for every key that exists.
+    pub fn wants_rows(&self) -> bool {
+        self.wants_rows
+    }
+
+    /// When the guard stops waiting. Work that outlives a dropped future should end by then.
+    pub fn deadline(&self) -> Instant {
+        self.deadline
+    }
+}
+
+/// A request for every key of the table.
+pub struct Scan {
+    sink: ScanSink,
+    pub(crate) anchor: Option<Box<dyn Any + Send + Sync>>,
+}
+
+impl Scan {
+    /// A scan with no anchor, whose keys go to `receive`. An error from `receive` should end it.
+    pub fn new(
+        format: &KeyFormat,
+        receive: impl Fn(&Keys) -> Result<(), BoxError> + Send + Sync + 'static,
+    ) -> Self {
+        Self {
+            sink: ScanSink {
+                format: format.clone(),
+                receive: Arc::new(receive),
+            },
+            anchor: None,
+        }
+    }
+
+    /// Where the keys go.
+    pub fn sink(&self) -> &ScanSink {
+        &self.sink
+    }
+
+    /// Takes the feed's [anchor](crate::feed::Subscription::anchor), if it gave one of this type.
+    pub fn take_anchor<A: Any>(&mut self) -> Option<A> {
+        let anchor = self.anchor.take_if(|anchor| (**anchor).is::<A>())?;
+        anchor.downcast().ok().map(|anchor| *anchor)
+    }
+
+    /// Declares that every key has reached the sink.
+    pub fn complete(self) -> ScanComplete {
+        ScanComplete(())
+    }
+}
+
+impl fmt::Debug for Scan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Scan").finish_non_exhaustive()
+    }
+}
+
+/// Proof that a scan reached the end of the table. Only [`Scan::complete`] makes one.
+#[derive(Debug)]
+pub struct ScanComplete(());
+
+type Receiver = dyn Fn(&Keys) -> Result<(), BoxError> + Send + Sync;
+
+/// Takes a scan's keys. Clone it to scan on several tasks or threads.
+#[derive(Clone)]
+pub struct ScanSink {
+    format: KeyFormat,
+    receive: Arc<Receiver>,
+}
+
+impl ScanSink {
+    /// An empty batch to fill. A few thousand keys is a good size.
+    ///
+    /// A row that the batch refuses has no key that anyone can ask for, so leave it out.
+    pub fn batch(&self) -> Keys {
+        Keys::new(&self.format)
+    }
+
+    /// Takes a batch.
+    ///
+    /// # Errors
+    ///
+    /// If the scan is no longer wanted, or the batch is of other key types.
+    pub fn add(&self, keys: &Keys) -> Result<(), BoxError> {
+        keys.check_format(&self.format)?;
+        (self.receive)(keys)
+    }
+}
+
+impl fmt::Debug for ScanSink {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ScanSink").finish_non_exhaustive()
+    }
+}

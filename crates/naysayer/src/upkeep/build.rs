@@ -1,0 +1,217 @@
+//! Takes a new generation from its subscription to its first lookup.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use naysayer_filter::{Filter, Plan};
+use tokio::task::JoinSet;
+use tracing::Instrument;
+
+use super::wear::Sizing;
+use super::{follow, off_thread};
+use crate::clock::Time;
+use crate::feed::{Context, Gap, Subscription};
+use crate::generation::{End, Generation, KeySet, Tally};
+use crate::guard::core::Core;
+use crate::snapshot::Snapshot;
+use crate::source::Scan;
+use crate::{BoxError, Error};
+
+/// How long describing a table or opening a feed may take before it counts as hung.
+const OPEN_TIMEOUT: Duration = Duration::from_secs(120);
+
+pub(super) struct Builds<'a> {
+    core: &'a Core,
+    context: Context,
+    last_number: u64,
+    feeds: JoinSet<()>,
+}
+
+impl<'a> Builds<'a> {
+    pub(super) fn new(core: &'a Core, state_id: Option<u64>) -> Self {
+        Self {
+            core,
+            context: Context {
+                key: core.format.clone(),
+                max_lag: core.settings.max_lag,
+                state_id,
+            },
+            last_number: 0,
+            feeds: JoinSet::new(),
+        }
+    }
+
+    pub(super) fn into_feeds(self) -> JoinSet<()> {
+        self.feeds
+    }
+
+    /// Follows, then scans into a new filter.
+    pub(super) async fn scan(&mut self, sizing: Sizing) -> Result<(), BoxError> {
+        let core = self.core;
+        let attempt = Attempt::begin(core, End::Replaced);
+        let fingerprint = describe(core).await?;
+        let keys = Arc::new(KeySet::new(
+            new_filter(core, sizing, self.last_number).await?,
+            fingerprint,
+            Tally::default(),
+        ));
+        // This scan will find whatever else the feed has lost so far.
+        core.sample.convicted.store(false, Relaxed);
+        let mut subscription = in_time(core.feed.open(&self.context)).await?;
+        let anchor = subscription.anchor.take();
+        let next = self.follow(Arc::clone(&keys), subscription, None);
+
+        let mut scan = scan_into(core, Arc::clone(&next));
+        scan.anchor = anchor;
+        tokio::select! {
+            biased;
+            end = next.ended() => return Err(failure(end)),
+            scanned = core.source.scan(scan) => scanned?,
+        };
+        let gauges = off_thread(keys.filter.size_in_bytes(), move || keys.measure()).await;
+        let replaced = attempt.serve_when_caught_up(&next).await?;
+
+        let mut counters = core.counts.rare();
+        counters.scans += 1;
+        counters.rebuilds += u64::from(replaced);
+        tracing::info!(
+            rows = next.keys.tally().scanned,
+            filter_bytes = next.keys.filter.size_in_bytes(),
+            estimated_rate = %format_args!("{:.3}%", gauges.rate * 100.0),
+            "scanned the table; the new filter answers"
+        );
+        Ok(())
+    }
+
+    /// Brings a complete filter up to date. A [`Gap`] means that nothing can.
+    pub(super) async fn resume(&mut self, snapshot: Snapshot) -> Result<(), BoxError> {
+        let core = self.core;
+        let attempt = Attempt::begin(core, End::ShutDown);
+        let Snapshot { keys, position } = snapshot;
+        if describe(core).await? != keys.fingerprint {
+            return Err(Gap::new("it is of another database, table or key").into());
+        }
+        if keys.filter.rate() != core.settings.rate {
+            return Err(Gap::new("it was built for another false-positive rate").into());
+        }
+        let subscription = in_time(core.feed.resume(&self.context, &position)).await?;
+        let next = self.follow(keys, subscription, Some(position));
+        attempt.serve_when_caught_up(&next).await?;
+        tracing::info!("resumed the feed without a scan; the filter answers");
+        Ok(())
+    }
+
+    /// Installs the next generation, so that announcements reach it, and starts its feed.
+    fn follow(
+        &mut self,
+        keys: Arc<KeySet>,
+        subscription: Subscription,
+        position: Option<Vec<u8>>,
+    ) -> Arc<Generation> {
+        let core = self.core;
+        self.last_number += 1;
+        let next = Arc::new(Generation::new(
+            self.last_number,
+            keys,
+            core.settings.new_cache(),
+            subscription.names_every_change,
+            core.settings.max_lag,
+        ));
+        next.state().position = position;
+        core.install(core.live(), Some(Arc::clone(&next)));
+        while self.feeds.try_join_next().is_some() {}
+        (self.feeds).spawn(follow::run(core, Arc::clone(&next), subscription).in_current_span());
+        next
+    }
+}
+
+/// Withdraws the next generation on drop, so that a build that fails changes nothing.
+struct Attempt<'a> {
+    core: &'a Core,
+    on_failure: End,
+}
+
+impl<'a> Attempt<'a> {
+    fn begin(core: &'a Core, on_failure: End) -> Self {
+        core.activity.lock().building_since = Some(Time::now());
+        Self { core, on_failure }
+    }
+
+    /// Swaps in a generation whose filter is complete. Returns whether its predecessor still served.
+    async fn serve_when_caught_up(self, next: &Arc<Generation>) -> Result<bool, BoxError> {
+        // From here on `sync` waits for it too. The fence covers every earlier `sync` and `wrote`.
+        next.state().complete = true;
+        loop {
+            if !next.strict_fence().await {
+                return Err(failure(next.ended().await));
+            }
+            if next.is_leased(Time::now()) {
+                break;
+            }
+        }
+        let previous = self.core.live();
+        let was_serving = previous.state().end.is_none();
+        self.core.install(Arc::clone(next), None);
+        previous.end(End::Replaced);
+        self.core.warmed_up.cancel();
+        Ok(was_serving)
+    }
+}
+
+impl Drop for Attempt<'_> {
+    fn drop(&mut self) {
+        if let Some(next) = &self.core.generations.load_full().next {
+            next.end(self.on_failure.clone());
+            self.core.install(self.core.live(), None);
+        }
+        let mut activity = self.core.activity.lock();
+        (activity.building_since, activity.expected_rows) = (None, None);
+    }
+}
+
+/// Checks that the table still has the key that the guard started with, and returns its fingerprint.
+async fn describe(core: &Core) -> Result<Vec<u8>, BoxError> {
+    let description = in_time(core.source.describe()).await?;
+    let key_changed = !description.key.is_compatible(&core.format);
+    core.key_changed.store(key_changed, Relaxed);
+    core.unique.store(description.unique, Relaxed);
+    if key_changed {
+        return Err(Error::KeyChanged.into());
+    }
+    Ok(description.full_fingerprint())
+}
+
+async fn new_filter(core: &Core, sizing: Sizing, salt: u64) -> Result<Filter, BoxError> {
+    let estimate = core.source.estimate_rows().await?;
+    core.activity.lock().expected_rows = estimate;
+    let plan = Plan::new(
+        sizing.capacity(estimate, core.settings.capacity),
+        core.settings.rate,
+    )?;
+    // A new seed for each filter, so that no key stays a false positive for good.
+    let seed = fastrand::Rng::with_seed(core.settings.seed ^ salt).u64(..);
+    Ok(off_thread(plan.size_in_bytes(), move || Filter::from_plan(plan, seed)).await?)
+}
+
+fn scan_into(core: &Core, generation: Arc<Generation>) -> Scan {
+    Scan::new(&core.format, move |keys| {
+        if generation.state().end.is_some() {
+            return Err("the scan is no longer wanted".into());
+        }
+        generation.keys.insert_scanned(keys);
+        Ok(())
+    })
+}
+
+async fn in_time<T>(call: impl Future<Output = Result<T, BoxError>>) -> Result<T, BoxError> {
+    (tokio::time::timeout(OPEN_TIMEOUT, call).await).map_err(|_| Error::Timeout)?
+}
+
+fn failure(end: End) -> BoxError {
+    match end {
+        End::Gap(cause) => Gap::new(cause).into(),
+        End::Interrupted(cause) => cause.into(),
+        End::Replaced | End::ShutDown => "the guard is stopping".into(),
+    }
+}

@@ -1,0 +1,83 @@
+//! Runs one subscription, and ends its generation however it stops.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::sleep;
+
+use crate::feed::{Changes, Control, Gap, Subscription};
+use crate::generation::{End, Generation};
+use crate::guard::core::Core;
+
+/// How long a subscription has to tidy up once its generation has ended.
+const GRACE: Duration = Duration::from_secs(5);
+/// How long, at least, a subscription may make no progress before it is reopened.
+const HUNG_AFTER: Duration = Duration::from_secs(15);
+
+pub(super) fn run(
+    core: &Core,
+    generation: Arc<Generation>,
+    subscription: Subscription,
+) -> impl Future<Output = ()> + use<> {
+    let max_lag = core.settings.max_lag;
+    let changes = Changes {
+        generation: Arc::clone(&generation),
+        holds: Arc::clone(&core.holds),
+        format: core.format.clone(),
+    };
+    let fence_interval = subscription.fence_interval.min(max_lag / 4);
+    let control = Control::new(Arc::clone(&generation), fence_interval);
+    let generation = EndOnDrop(generation);
+    async move {
+        let EndOnDrop(generation) = &generation;
+        let given_up = async {
+            tokio::select! {
+                biased;
+                _ = generation.ended() => sleep(GRACE).await,
+                () = hung(generation, HUNG_AFTER.max(max_lag)) => {}
+            }
+        };
+        let cause = tokio::select! {
+            biased;
+            result = (subscription.run)(changes, control) => match result {
+                Err(error) if error.is::<Gap>() => return generation.end(End::Gap(error.to_string())),
+                Err(error) => error.to_string(),
+                Ok(()) => "the feed ended".into(),
+            },
+            () = given_up => "the feed stopped making progress".into(),
+        };
+        if generation.state().end.is_none() {
+            tracing::warn!("lost the feed: {cause}");
+        }
+        generation.end(End::Interrupted(cause));
+    }
+}
+
+/// Returns once a whole `patience` has passed with no change, checkpoint or fence.
+async fn hung(generation: &Generation, patience: Duration) {
+    let progress = || {
+        let (tally, state) = (generation.keys.tally(), generation.state());
+        (
+            tally.upserts,
+            tally.removals,
+            state.fenced_at,
+            state.position.clone(),
+        )
+    };
+    loop {
+        let before = progress();
+        sleep(patience).await;
+        if progress() == before {
+            return;
+        }
+    }
+}
+
+/// Covers a feed that panics.
+struct EndOnDrop(Arc<Generation>);
+
+impl Drop for EndOnDrop {
+    fn drop(&mut self) {
+        self.0.end(End::Interrupted("the feed's task died".into()));
+    }
+}

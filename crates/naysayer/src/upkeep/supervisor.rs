@@ -1,0 +1,169 @@
+//! Decides which generation to build next, and when.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+
+use super::build::Builds;
+use super::saver::Saver;
+use super::wear::{Reason, Wear};
+use crate::BoxError;
+use crate::feed::Gap;
+use crate::generation::{End, Generation};
+use crate::guard::core::Core;
+use crate::snapshot::Snapshot;
+
+const FIRST_PAUSE: Duration = Duration::from_millis(25);
+/// The longest pause between attempts while lookups go to the database.
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+/// The longest while a filter still serves.
+const LONGEST_REBUILD_PAUSE: Duration = Duration::from_secs(300);
+/// A generation that ends sooner counts as a failed attempt, so that a flapping feed is no storm.
+const PROVEN_AFTER: Duration = Duration::from_secs(5);
+
+pub(super) struct Supervisor<'a> {
+    core: &'a Core,
+    saver: &'a Saver<'a>,
+    builds: Builds<'a>,
+    wear: Wear,
+    /// From disk, until it has served or proved useless.
+    restored: Option<Snapshot>,
+    /// Why a scan is wanted, until one succeeds.
+    reason: Option<Reason>,
+    pause: Duration,
+}
+
+impl<'a> Supervisor<'a> {
+    pub(super) fn new(core: &'a Core, saver: &'a Saver<'a>, restored: Option<Snapshot>) -> Self {
+        Self {
+            core,
+            saver,
+            builds: Builds::new(core, saver.state_id()),
+            wear: Wear::new(),
+            restored,
+            reason: None,
+            pause: Duration::ZERO,
+        }
+    }
+
+    pub(super) async fn run(&mut self) -> Infallible {
+        loop {
+            let live = self.core.live();
+            if live.state().end.is_none() {
+                self.serve(&live).await;
+            }
+            if live.state().end.is_some() {
+                throw_away_after_gap(self.core, self.saver);
+                sleep(self.pause.min(LONGEST_PAUSE)).await;
+            }
+            self.pause = (self.pause * 2).clamp(FIRST_PAUSE, LONGEST_REBUILD_PAUSE);
+
+            let interrupted = Snapshot::of(&live).filter(|_| live.state().end.is_some());
+            let result = match interrupted.or_else(|| self.restored.clone()) {
+                Some(snapshot) => self.resume(snapshot).await,
+                None => self.scan(live).await,
+            };
+            self.report(result);
+        }
+    }
+
+    pub(super) async fn wait_for_feeds(self) {
+        let mut feeds = self.builds.into_feeds();
+        while feeds.join_next().await.is_some() {}
+    }
+
+    /// Returns when `live` has ended, or it is time to build its successor.
+    async fn serve(&mut self, live: &Generation) {
+        let since = Instant::now();
+        let rebuild_due = async {
+            match self.reason {
+                Some(failed_for) => {
+                    sleep(self.pause).await;
+                    failed_for
+                }
+                None => self.wear.rebuild_due(self.core, live).await,
+            }
+        };
+        tokio::select! {
+            biased;
+            _ = live.ended() => {
+                if since.elapsed() >= PROVEN_AFTER || self.reason.is_some() {
+                    self.pause = Duration::ZERO;
+                }
+            }
+            reason = rebuild_due => {
+                if self.reason.replace(reason).is_none() {
+                    tracing::info!("rebuilding the filter: {reason}");
+                    self.pause = Duration::ZERO;
+                }
+            }
+        }
+    }
+
+    async fn resume(&mut self, snapshot: Snapshot) -> Result<(), BoxError> {
+        let result = self.builds.resume(snapshot).await;
+        match result.map_err(|error| error.downcast::<Gap>()) {
+            Ok(()) => self.restored = None,
+            Err(Ok(gap)) if self.restored.take().is_some() => {
+                tracing::warn!("the snapshot cannot be used, so the table is scanned: {gap}");
+                self.saver.discard();
+            }
+            Err(Ok(gap)) => self.core.live().end(End::Gap(gap.to_string())),
+            Err(Err(error)) => return Err(error),
+        }
+        Ok(())
+    }
+
+    async fn scan(&mut self, live: Arc<Generation>) -> Result<(), BoxError> {
+        let (core, saver, began) = (self.core, self.saver, Instant::now());
+        let sizing = self.wear.sizing(&live, self.reason);
+        // A long scan must not delay deleting the snapshot of a filter that turns out to be wrong.
+        let watch = async move {
+            live.ended().await;
+            drop(live);
+            throw_away_after_gap(core, saver);
+            std::future::pending().await
+        };
+        tokio::select! {
+            biased;
+            never = watch => never,
+            result = self.builds.scan(sizing) => result,
+        }?;
+        self.reason = None;
+        self.wear.scanned(began.elapsed());
+        self.saver.save_soon();
+        Ok(())
+    }
+
+    fn report(&self, result: Result<(), BoxError>) {
+        let problem = result.err().map(|error| error.to_string());
+        let mut activity = self.core.activity.lock();
+        if let Some(problem) = &problem {
+            self.core.counts.rare().failed_builds += 1;
+            if activity.problem.as_ref() != Some(problem) {
+                tracing::warn!("cannot prepare a filter, and will keep trying: {problem}");
+            }
+        }
+        activity.problem = problem;
+    }
+}
+
+/// If the live filter can never be trusted again, frees it and deletes its snapshot.
+fn throw_away_after_gap(core: &Core, saver: &Saver<'_>) {
+    let generations = core.generations.load_full();
+    let live = &generations.live;
+    if live.is_stand_in() || live.resumable_position().is_some() {
+        return;
+    }
+    let Some(End::Gap(cause) | End::Interrupted(cause)) = live.state().end.clone() else {
+        return;
+    };
+    tracing::warn!("changes may have been missed, so lookups go to the database: {cause}");
+    core.counts.rare().gaps += 1;
+    core.activity.lock().problem = Some(cause);
+    let stand_in = Generation::stand_in(core.settings.new_cache());
+    core.install(Arc::new(stand_in), generations.next.clone());
+    saver.discard();
+}

@@ -1,0 +1,144 @@
+//! When a filter that still serves should be replaced, and how large the next should be.
+//!
+//! Wear is read from the filter's bits and the feed's deletes, never from traffic, where one hot
+//! false positive would look like it.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use tokio::time::{Instant, timeout};
+
+use super::off_thread;
+use crate::generation::{Gauges, Generation};
+use crate::guard::core::Core;
+
+const CHECK_INTERVAL: Duration = Duration::from_secs(1);
+/// Keeps measuring a huge filter to a small share of one core.
+const REST_PER_MEASURE: u32 = 50;
+/// Keeps the rebuilds that can wait to about a tenth of the time.
+const REST_PER_SCAN: u32 = 10;
+const LEAST_REST: Duration = Duration::from_secs(5);
+/// A feed that keeps losing events would otherwise keep the database scanning.
+const LEAST_REST_AFTER_AUDIT: Duration = Duration::from_secs(60);
+/// Deleted keys stay "maybe". One in this many is too many, unless they are only a handful.
+const DELETED_SHARE: u64 = 4;
+const FEW_DELETES: u64 = 256;
+const LEAST_CAPACITY: u64 = 1024;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Reason {
+    Requested,
+    Outgrown,
+    Deletes,
+    Audit,
+    Schedule,
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Requested => "it was asked for",
+            Self::Outgrown => "the table has outgrown it",
+            Self::Deletes => "many of its keys have been deleted",
+            Self::Audit => "the audit found a key that the feed had not reported",
+            Self::Schedule => "the rescan interval has passed",
+        })
+    }
+}
+
+pub(super) struct Wear {
+    scanned_at: Instant,
+    scan_took: Duration,
+    /// The number of keys that the last filter was thought to stand for.
+    known_keys: u64,
+}
+
+impl Wear {
+    pub(super) fn new() -> Self {
+        Self {
+            scanned_at: Instant::now(),
+            scan_took: Duration::ZERO,
+            known_keys: 0,
+        }
+    }
+
+    pub(super) fn scanned(&mut self, took: Duration) {
+        (self.scanned_at, self.scan_took) = (Instant::now(), took);
+    }
+
+    /// Keeps `live`'s gauges current, until it is due for a rebuild.
+    pub(super) async fn rebuild_due(&self, core: &Core, live: &Generation) -> Reason {
+        loop {
+            let (keys, began) = (Arc::clone(&live.keys), Instant::now());
+            let gauges = off_thread(keys.filter.size_in_bytes(), move || keys.measure()).await;
+            if let Some(reason) = self.judge(core, live, gauges) {
+                return reason;
+            }
+            let rest = CHECK_INTERVAL.max(began.elapsed() * REST_PER_MEASURE);
+            if timeout(rest, core.rebuild_requested.notified())
+                .await
+                .is_ok()
+            {
+                return Reason::Requested;
+            }
+        }
+    }
+
+    fn judge(&self, core: &Core, live: &Generation, gauges: Gauges) -> Option<Reason> {
+        let age = self.scanned_at.elapsed();
+        let rested = age >= LEAST_REST.max(self.scan_took * REST_PER_SCAN);
+        let excess = gauges.rate / core.settings.rate;
+        let deleted = live.keys.tally().removals;
+        let rescan = core
+            .settings
+            .rescan_interval
+            .or(core.feed.rescan_interval());
+
+        // Growth needs no rest: the next filter has room for the table to double.
+        if excess > 2.0 || (rested && excess > 1.1) {
+            Some(Reason::Outgrown)
+        } else if rested && deleted >= FEW_DELETES.max(gauges.keys / DELETED_SHARE) {
+            Some(Reason::Deletes)
+        } else if rested && age >= LEAST_REST_AFTER_AUDIT && core.sample.convicted.load(Relaxed) {
+            Some(Reason::Audit)
+        } else {
+            rescan
+                .filter(|rescan| age >= *rescan)
+                .map(|_| Reason::Schedule)
+        }
+    }
+
+    pub(super) fn sizing(&mut self, live: &Generation, reason: Option<Reason>) -> Sizing {
+        if !live.is_stand_in() {
+            self.known_keys = (live.keys.gauges().keys).saturating_sub(live.keys.tally().removals);
+        }
+        Sizing {
+            known_keys: self.known_keys,
+            outgrown: reason == Some(Reason::Outgrown),
+        }
+    }
+}
+
+/// What the last filter says about the size of the next.
+#[derive(Clone, Copy)]
+pub(super) struct Sizing {
+    known_keys: u64,
+    outgrown: bool,
+}
+
+impl Sizing {
+    pub(super) fn capacity(self, estimate: Option<u64>, configured: Option<u64>) -> u64 {
+        let wanted = if self.outgrown {
+            // The estimate may be what was wrong.
+            self.known_keys.max(estimate.unwrap_or(0)).saturating_mul(2)
+        } else if let (Some(configured), 0) = (configured, self.known_keys) {
+            configured
+        } else {
+            let rows = estimate.unwrap_or(self.known_keys);
+            rows.saturating_add(rows / 4)
+        };
+        wanted.max(configured.unwrap_or(LEAST_CAPACITY))
+    }
+}
