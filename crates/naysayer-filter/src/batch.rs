@@ -1,12 +1,15 @@
 //! Many keys a call.
 //!
-//! A filter larger than the processor's caches spends its time waiting for memory. A batch asks
-//! for each key's line as soon as the key is hashed, and probes it [`AHEAD`] keys later.
+//! A filter larger than the processor's caches spends its time waiting for memory, so the aim is
+//! to keep many lines on their way at once. A batch hashes a block of keys, and then probes them in
+//! a second loop that asks for each line [`AHEAD`] keys early. One loop that did both would be a
+//! third slower: the hashing would fill the processor's window between one request and the next,
+//! and integers could not be hashed in vectors.
 
-use std::mem;
+use std::iter::zip;
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::arch;
+use crate::arch::{Isa, prefetch, prefetch_to_write};
 use crate::filter::{self, Filter};
 use crate::key::Key;
 use crate::shape::{Probe, with_probe};
@@ -14,14 +17,18 @@ use crate::shape::{Probe, with_probe};
 /// How many keys' lines are on their way at once.
 const AHEAD: usize = 32;
 
+pub(crate) const BLOCK: usize = 512;
+
+/// Clearing a whole block would take a short batch as long as hashing it.
+const SHORT_BLOCK: usize = 64;
+
 impl Filter {
     /// Adds every key, and returns how many were new in the sense of [`insert`](Self::insert).
     pub fn insert_batch(&self, keys: impl IntoIterator<Item: Key>) -> usize {
-        let mut new = 0;
-        with_probe!(self, |probe| {
-            pipeline(self.seed(), keys, prefetcher(probe), |_, hash| {
-                new += usize::from(filter::insert(probe, hash));
-            });
+        let (mut new, mut was_new) = (0, [false; BLOCK]);
+        hash_in_blocks(self.isa, self.seed(), keys, |_, hashes| {
+            self.insert_block(hashes, &mut was_new);
+            new += was_new[..hashes.len()].iter().filter(|&&new| new).count();
         });
         new
     }
@@ -32,10 +39,8 @@ impl Filter {
     ///
     /// If there are more keys than `was_new` has room for.
     pub fn insert_each(&self, keys: impl IntoIterator<Item: Key>, was_new: &mut [bool]) {
-        with_probe!(self, |probe| {
-            pipeline(self.seed(), keys, prefetcher(probe), |index, hash| {
-                was_new[index] = filter::insert(probe, hash);
-            });
+        hash_in_blocks(self.isa, self.seed(), keys, |start, hashes| {
+            self.insert_block(hashes, &mut was_new[start..][..hashes.len()]);
         });
     }
 
@@ -55,56 +60,178 @@ impl Filter {
     ///
     /// If there are more keys than `answers` has room for.
     pub fn contains_batch(&self, keys: impl IntoIterator<Item: Key>, answers: &mut [bool]) {
-        with_probe!(self, |probe| {
-            pipeline(self.seed(), keys, prefetcher(probe), |index, hash| {
-                answers[index] = filter::contains(probe, hash);
-            });
+        hash_in_blocks(self.isa, self.seed(), keys, |start, hashes| {
+            self.look_up_block(hashes, &mut answers[start..][..hashes.len()]);
         });
-    }
-
-    pub(crate) fn prefetch(&self, hash: u64) {
-        with_probe!(self, |probe| prefetcher(probe)(hash));
     }
 }
 
 /// The fastest way to fill a filter: while it is not shared, writes need not be atomic.
 impl<K: Key> Extend<K> for Filter {
     fn extend<I: IntoIterator<Item = K>>(&mut self, keys: I) {
-        with_probe!(self, |probe| {
-            pipeline(self.seed(), keys, prefetcher(probe), |_, hash| {
-                probe.words(hash, |word, mask| {
-                    word.store(word.load(Relaxed) | mask, Relaxed);
-                });
-            });
+        hash_in_blocks(self.isa, self.seed(), keys, |_, hashes| {
+            self.fill_block(hashes);
         });
     }
 }
 
-#[inline(always)]
-fn prefetcher(probe: impl Probe) -> impl Fn(u64) {
-    move |hash| probe.lines(hash, arch::prefetch)
+/// Calls [`probe_ahead`], compiled for the filter's shape and instruction set.
+macro_rules! probe_block {
+    ($filter:expr, $hashes:expr, $outcomes:expr, $prefetch:path, $outcome:path) => {
+        with_probe!($filter, |probe| $filter.isa.run(
+            #[inline(always)]
+            move || probe_ahead(
+                $hashes,
+                $outcomes,
+                #[inline(always)]
+                |hash| probe.lines(hash, $prefetch),
+                #[inline(always)]
+                |hash| $outcome(probe, hash),
+            )
+        ))
+    };
 }
 
-/// Calls `visit` with each key's index and hash, in order, once its lines have had time to arrive.
+// These are not generic, so callers' crates do not compile them again for each type of key.
+impl Filter {
+    fn insert_block(&self, hashes: &[u64], was_new: &mut [bool]) {
+        probe_block!(self, hashes, was_new, prefetch_to_write, filter::insert);
+    }
+
+    pub(crate) fn look_up_block(&self, hashes: &[u64], answers: &mut [bool]) {
+        probe_block!(self, hashes, answers, prefetch, filter::contains);
+    }
+
+    fn fill_block(&mut self, hashes: &[u64]) {
+        probe_block!(self, hashes, &mut [(); BLOCK], prefetch, fill);
+    }
+}
+
+/// An insert that would lose bits if another thread wrote at the same time.
 #[inline(always)]
-pub(crate) fn pipeline(
+fn fill(probe: impl Probe, hash: u64) {
+    probe.words(hash, |word, mask| {
+        word.store(word.load(Relaxed) | mask, Relaxed);
+    });
+}
+
+/// Puts each hash's `outcome` in `outcomes`, having asked for its lines ahead of time.
+#[inline(always)]
+fn probe_ahead<T>(
+    hashes: &[u64],
+    outcomes: &mut [T],
+    prefetch: impl Fn(u64),
+    outcome: impl Fn(u64) -> T,
+) {
+    let (first, later) = hashes.split_at(AHEAD.min(hashes.len()));
+    for &hash in first {
+        prefetch(hash);
+    }
+    for ((slot, &hash), &later) in zip(zip(&mut *outcomes, hashes), later) {
+        prefetch(later);
+        *slot = outcome(hash);
+    }
+    for (slot, &hash) in zip(&mut outcomes[later.len()..], &hashes[later.len()..]) {
+        *slot = outcome(hash);
+    }
+}
+
+/// Calls `visit` with the index of each block's first key, and the block's hashes.
+#[inline]
+pub(crate) fn hash_in_blocks(
+    isa: Isa,
     seed: u64,
     keys: impl IntoIterator<Item: Key>,
-    prefetch: impl Fn(u64),
-    mut visit: impl FnMut(usize, u64),
+    mut visit: impl FnMut(usize, &[u64]),
 ) {
-    let mut waiting = [0; AHEAD];
-    let mut count = 0;
-    for key in keys {
-        let hash = key.digest(seed);
-        prefetch(hash);
-        let due = mem::replace(&mut waiting[count % AHEAD], hash);
-        if count >= AHEAD {
-            visit(count - AHEAD, due);
+    let keys = keys.into_iter();
+    isa.run(
+        #[inline(always)]
+        move || {
+            // A local iterator stays in registers, and only then can the loop be vectorised.
+            let mut keys = keys;
+            let block: &mut [u64] = match keys.size_hint() {
+                (_, Some(..=SHORT_BLOCK)) => &mut [0; SHORT_BLOCK],
+                _ => &mut [0; BLOCK],
+            };
+            for start in (0..).step_by(block.len()) {
+                let mut count = 0;
+                for (hash, key) in zip(&mut *block, &mut keys) {
+                    *hash = key.digest(seed);
+                    count += 1;
+                }
+                visit(start, &block[..count]);
+                if count < block.len() || keys.size_hint().1 == Some(0) {
+                    break;
+                }
+            }
+        },
+    );
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each instruction set that this processor has, against one portable call a key.
+    #[test]
+    fn every_instruction_set_gives_the_same_bits_and_answers() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let lengths = [0, 1, 31, 33, 64, 65, 511, 512, 513, 1_500];
+        let lengths = if cfg!(miri) { &lengths[..4] } else { &lengths };
+        for isa in Isa::available() {
+            for (capacity, rate) in [
+                (900, 0.1),
+                (900, 0.01),
+                (900, 1e-3),
+                (900, 1e-4),
+                (900, 1e-9),
+                (16, 1e-6),
+            ] {
+                for &length in lengths {
+                    let builder = Filter::builder()
+                        .capacity(capacity)
+                        .rate(rate)
+                        .seed(rng.u64(..));
+                    let new = || {
+                        let mut filter = builder.build().unwrap();
+                        filter.isa = isa;
+                        filter
+                    };
+                    let integers: Vec<u64> = (0..length).map(|_| rng.u64(..2_000)).collect();
+                    let strings: Vec<String> = integers
+                        .iter()
+                        .map(|&n| "ab".repeat(n as usize % 150))
+                        .collect();
+                    batches_match_single_calls(new, &integers);
+                    batches_match_single_calls(new, &strings);
+                }
+            }
         }
-        count += 1;
     }
-    for index in count.saturating_sub(AHEAD)..count {
-        visit(index, waiting[index % AHEAD]);
+
+    fn batches_match_single_calls(new: impl Fn() -> Filter, keys: &[impl Key]) {
+        let inserted = &keys[..keys.len() * 2 / 3];
+        let mut expected = new();
+        expected.isa = Isa::available().next().unwrap();
+        let was_new: Vec<bool> = inserted.iter().map(|key| expected.insert(key)).collect();
+        let found: Vec<bool> = keys.iter().map(|key| expected.contains(key)).collect();
+
+        let (batch, each, mut extended) = (new(), new(), new());
+        let mut answers = vec![false; keys.len()];
+        assert_eq!(
+            batch.insert_batch(inserted),
+            was_new.iter().filter(|&&new| new).count()
+        );
+        each.insert_each(inserted, &mut answers);
+        assert_eq!(answers[..inserted.len()], was_new);
+        extended.extend(inserted);
+        for filter in [batch, each, extended] {
+            assert_eq!(filter, expected);
+            assert_eq!(filter.occupancy(), expected.occupancy());
+            assert_eq!(filter.estimated_rate(), expected.estimated_rate());
+            filter.contains_batch(keys, &mut answers);
+            assert_eq!(answers, found);
+        }
     }
 }

@@ -4,13 +4,14 @@
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
+use crate::arch::Isa;
 use crate::filter::Filter;
 use crate::memory::Line;
 
 impl Filter {
     /// The share of bits that are set, from 0 to 1. This reads the whole filter.
     pub fn occupancy(&self) -> f64 {
-        occupancy(self.lines.words(), self.plan().bits())
+        occupancy(self.isa, self.lines.words(), self.plan().bits())
     }
 
     /// Estimates the number of distinct keys inserted. This reads the whole filter.
@@ -31,16 +32,37 @@ impl Filter {
             let found = |bit| ones.saturating_sub(bit) as f64 / (64 - bit) as f64;
             (0..shape.weight.into()).map(found).product::<f64>() / words_per_group as f64
         });
-        let line_rate = |line: &Line| -> f64 {
-            let chances = line.0.each_ref().map(|word| by_ones[ones(word) as usize]);
-            let groups = chances.chunks_exact(words_per_group);
-            groups.map(|group| group.iter().sum::<f64>()).product()
+        let part_rate = |part: &[Line]| {
+            self.isa.run(
+                #[inline(always)]
+                || match words_per_group {
+                    4 => mean_rate::<4>(part, &by_ones),
+                    2 => mean_rate::<2>(part, &by_ones),
+                    _ => mean_rate::<1>(part, &by_ones),
+                },
+            )
         };
         self.lines
             .chunks_exact(self.plan().lines_per_part as usize)
-            .map(|part| part.iter().map(line_rate).sum::<f64>() / part.len() as f64)
+            .map(part_rate)
             .product()
     }
+}
+
+#[inline(always)]
+fn mean_rate<const WORDS_PER_GROUP: usize>(lines: &[Line], by_ones: &[f64; 65]) -> f64 {
+    let mut sum = 0.0;
+    for line in lines {
+        let mut in_all_groups = 1.0;
+        for group in line.0.as_chunks::<WORDS_PER_GROUP>().0 {
+            in_all_groups *= group
+                .iter()
+                .map(|word| by_ones[ones(word) as usize])
+                .sum::<f64>();
+        }
+        sum += in_all_groups;
+    }
+    sum / lines.len() as f64
 }
 
 #[inline(always)]
@@ -48,8 +70,12 @@ fn ones(word: &AtomicU64) -> u64 {
     word.load(Relaxed).count_ones().into()
 }
 
-pub(crate) fn occupancy(words: &[AtomicU64], bits: u64) -> f64 {
-    words.iter().map(ones).sum::<u64>() as f64 / bits as f64
+pub(crate) fn occupancy(isa: Isa, words: &[AtomicU64], bits: u64) -> f64 {
+    let ones: u64 = isa.run(
+        #[inline(always)]
+        || words.iter().map(ones).sum(),
+    );
+    ones as f64 / bits as f64
 }
 
 /// How many draws, each of which sets any one bit with probability `chance`, give this occupancy.

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::atomic::Ordering::Relaxed;
 
+use crate::arch::Isa;
 use crate::builder::Builder;
 use crate::error::Error;
 use crate::key::Key;
@@ -29,6 +30,7 @@ pub struct Filter {
     patterns: &'static Patterns,
     seed: u64,
     plan: Plan,
+    pub(crate) isa: Isa,
 }
 
 impl Filter {
@@ -62,6 +64,7 @@ impl Filter {
             patterns: patterns::with_weight(plan.shape.weight),
             seed,
             plan,
+            isa: Isa::best(),
         }
     }
 

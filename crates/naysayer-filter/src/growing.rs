@@ -1,11 +1,13 @@
 //! A filter for when the number of keys is not known.
 
 use std::fmt;
+use std::iter::zip;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::sync::{Mutex, OnceLock, PoisonError};
 
-use crate::batch::pipeline;
+use crate::arch::Isa;
+use crate::batch::{BLOCK, hash_in_blocks};
 use crate::error::Error;
 use crate::filter::Filter;
 use crate::key::{Hashed, Key};
@@ -107,7 +109,7 @@ impl GrowingFilter {
     ///
     /// If the key is new, the filter is full, and it cannot grow. The key is then not added.
     pub fn insert<K: Key + ?Sized>(&self, key: &K) -> Result<bool, Error> {
-        self.insert_hashed(Hashed::new(key, self.seed))
+        self.insert_unless_in(0, Hashed::new(key, self.seed))
     }
 
     /// Adds every key, and writes whether each was new, in order, to the front of `was_new`.
@@ -126,22 +128,40 @@ impl GrowingFilter {
         was_new: &mut [bool],
     ) -> Result<(), Error> {
         let mut outcome = Ok(());
-        let prefetch = |hash| self.stages().for_each(|stage| stage.prefetch(hash));
-        pipeline(self.seed, keys, prefetch, |index, hash| {
-            let key = Hashed::from_raw(hash);
-            was_new[index] = match outcome {
-                Ok(()) => self.insert_hashed(key).unwrap_or_else(|error| {
-                    outcome = Err(error);
-                    true
-                }),
-                Err(_) => !self.contains(&key),
-            };
+        hash_in_blocks(Isa::best(), self.seed, keys, |start, hashes| {
+            let was_new = &mut was_new[start..][..hashes.len()];
+            let asked = self.mark_absent(hashes, was_new);
+            if outcome.is_ok() {
+                let mut absent = zip(hashes, was_new).filter(|(_, absent)| **absent);
+                outcome = absent.try_for_each(|(&hash, was_new)| {
+                    // This block's earlier keys went to the newest stage asked, or a later one.
+                    *was_new = self.insert_unless_in(asked - 1, Hashed::from_raw(hash))?;
+                    Ok(())
+                });
+            }
         });
         outcome
     }
 
-    fn insert_hashed(&self, key: Hashed) -> Result<bool, Error> {
-        if self.contains(&key) {
+    /// Returns the number of stages asked. It leaves the newest stage's lines in the cache.
+    fn mark_absent(&self, hashes: &[u64], absent: &mut [bool]) -> usize {
+        absent.fill(true);
+        let mut found = [false; BLOCK];
+        let mut asked = 0;
+        for stage in self.stages() {
+            stage.look_up_block(hashes, &mut found);
+            zip(&mut *absent, &found).for_each(|(absent, found)| *absent &= !found);
+            asked += 1;
+        }
+        asked
+    }
+
+    fn insert_unless_in(&self, first_stage: usize, key: Hashed) -> Result<bool, Error> {
+        if self
+            .stages()
+            .skip(first_stage)
+            .any(|stage| stage.contains(&key))
+        {
             return Ok(false);
         }
         // The n-th new key goes to the stage that has the n-th place, so no race overfills one.

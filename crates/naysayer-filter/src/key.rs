@@ -92,7 +92,7 @@ impl Key for [u8] {
 }
 
 impl<const N: usize> Key for [u8; N] {
-    #[inline]
+    #[inline(always)]
     fn digest(&self, seed: u64) -> u64 {
         xxh3_64_with_seed(self, seed)
     }
@@ -101,7 +101,7 @@ impl<const N: usize> Key for [u8; N] {
 macro_rules! bytes_keys {
     ($($bytes:ty),*) => {$(
         impl Key for $bytes {
-            #[inline]
+            #[inline(always)]
             fn digest(&self, seed: u64) -> u64 {
                 AsRef::<[u8]>::as_ref(self).digest(seed)
             }
@@ -113,7 +113,7 @@ bytes_keys!(str, String, Vec<u8>);
 macro_rules! integer_keys {
     ($($integer:ty),*) => {$(
         impl Key for $integer {
-            #[inline]
+            #[inline(always)]
             fn digest(&self, seed: u64) -> u64 {
                 (*self as u64).to_le_bytes().digest(seed)
             }
@@ -143,7 +143,7 @@ impl Key for u128 {
 macro_rules! pointer_keys {
     ($($pointer:ty),*) => {$(
         impl<K: Key + ?Sized> Key for $pointer {
-            #[inline]
+            #[inline(always)]
             fn digest(&self, seed: u64) -> u64 {
                 (**self).digest(seed)
             }
@@ -162,7 +162,7 @@ impl<K: Key + ToOwned + ?Sized> Key for Cow<'_, K> {
 macro_rules! tuple_key {
     ($($part:ident $index:tt),*) => {
         impl<$($part: Key),*> Key for ($($part,)*) {
-            #[inline]
+            #[inline(always)]
             fn digest(&self, seed: u64) -> u64 {
                 [$(self.$index.digest(seed).to_le_bytes()),*].as_flattened().digest(seed)
             }

@@ -4,20 +4,43 @@
 //! by one does. A table is 2 KiB, so it stays in the first-level cache. The tables are part of the
 //! file format.
 
-/// 256 patterns with the same number of bits.
-pub(crate) type Patterns = [u64; 256];
+type Table = [u64; 256];
+
+/// 256 patterns with the same number of bits. They are kept inverted, which spares a lookup from
+/// inverting each word that it has waited for.
+pub(crate) struct Patterns(Table);
+
+impl Patterns {
+    const fn new(mut table: Table) -> Self {
+        let mut index = 0;
+        while index < 256 {
+            table[index] = !table[index];
+            index += 1;
+        }
+        Self(table)
+    }
+
+    #[inline(always)]
+    pub(crate) fn mask(&self, index: u8, rotation: u32) -> u64 {
+        !self.0[usize::from(index)].rotate_left(rotation)
+    }
+}
 
 /// The most bits that a key sets in one word.
 pub(crate) const MAX_WEIGHT: u8 = 3;
 
-static TABLES: [Patterns; MAX_WEIGHT as usize] = [[1; 256], pairs(), triples()];
+static TABLES: [Patterns; MAX_WEIGHT as usize] = [
+    Patterns::new([1; 256]),
+    Patterns::new(pairs()),
+    Patterns::new(triples()),
+];
 
 /// The patterns that have `weight` bits set.
 pub(crate) const fn with_weight(weight: u8) -> &'static Patterns {
     &TABLES[weight as usize - 1]
 }
 
-const fn pairs() -> Patterns {
+const fn pairs() -> Table {
     let mut table = [0; 256];
     let mut index = 0;
     while index < 256 {
@@ -28,7 +51,7 @@ const fn pairs() -> Patterns {
 }
 
 /// An even sample of the 651 three-bit patterns that are not rotations of each other.
-const fn triples() -> Patterns {
+const fn triples() -> Table {
     let mut all = [0; 651];
     let mut count = 0;
     let mut second = 1;
@@ -61,7 +84,7 @@ pub(crate) const fn overlap(weight: u8) -> [f64; 3] {
 }
 
 /// A distance between bits that is common in the table is both asked for and covered more often.
-const fn pair_overlap(table: &Patterns) -> f64 {
+const fn pair_overlap(table: &Table) -> f64 {
     let (mut sum, mut sum_of_squares) = (0, 0);
     let mut distance = 1;
     while distance < 64 {
@@ -87,7 +110,8 @@ mod tests {
     #[test]
     fn patterns_have_their_weight() {
         for weight in 1..=MAX_WEIGHT {
-            let mut weights = with_weight(weight).iter().map(|mask| mask.count_ones());
+            let mut weights =
+                (0..=255).map(|index| with_weight(weight).mask(index, 0).count_ones());
             assert!(weights.all(|bits| bits == u32::from(weight)));
         }
     }

@@ -141,7 +141,7 @@ fn visit_pair<const GROUPS: usize>(
     for half in 0..2 {
         let lane = (draw >> (16 * half)) as usize;
         let word = (2 * pair + half) * words_per_group + (lane >> 6) % words_per_group;
-        let mask = patterns[(lane >> 8) % 256].rotate_left(lane as u32);
+        let mask = patterns.mask((lane >> 8) as u8, lane as u32);
         visit(&line.0[word], mask);
     }
 }

@@ -10,6 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use sha2::{Digest, Sha256};
 
 pub use self::plan::{ClassicLayout, ClassicPlan};
+use crate::arch::Isa;
 use crate::error::Error;
 use crate::memory::{LINE_BITS, Lines};
 use crate::{combine, estimate};
@@ -99,7 +100,7 @@ impl ClassicFilter {
 
     /// The share of bits that are set, from 0 to 1. This reads the whole filter.
     pub fn occupancy(&self) -> f64 {
-        estimate::occupancy(self.words(), self.plan.bits())
+        estimate::occupancy(Isa::best(), self.words(), self.plan.bits())
     }
 
     /// Estimates the number of distinct keys inserted. This reads the whole filter.
