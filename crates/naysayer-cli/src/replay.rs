@@ -163,7 +163,7 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
     let stages = Stages::new();
     stages.follow(trace_input.progress());
     let (trace, origin) = Trace::read(trace_input, &args.reading.for_trace(), &stages)?;
-    note_omissions(&origin, &stages);
+    print_notes(&origin, &stages);
     if args.curve {
         let curve = LruCurve::of(&trace, &stages)?;
         drop(stages);
@@ -189,13 +189,16 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
                 args.rate,
                 &stages,
             )?;
-            note_omissions(&origin, &stages);
+            print_notes(&origin, &stages);
             (
                 Replay::with_filter(&presence, &options, &stages)?,
                 Some(origin),
             )
         }
     };
+    if let Some(warning) = replay.warning() {
+        stages.note(warning);
+    }
     drop(stages);
 
     // The report goes first, since a closed pipe ends the command.
@@ -217,8 +220,8 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn note_omissions(origin: &Origin, stages: &Stages) {
-    for note in origin.omissions() {
+fn print_notes(origin: &Origin, stages: &Stages) {
+    for note in origin.notes() {
         stages.note(&format!("{}: {note}", origin.name()));
     }
 }

@@ -223,7 +223,7 @@ fn the_lab_repeats_under_one_seed_and_not_under_another() {
     assert_eq!(folder.stdout(SMALL_LAB), output);
     assert_ne!(folder.stdout(&format!("{SMALL_LAB} --seed 2")), output);
     assert!(output.starts_with("1. LRU") && output.contains("\n5. A filter"));
-    assert_eq!(folder.read("r.html").matches("<figure>").count(), 5);
+    assert_eq!(folder.read("r.html").matches("<figure>").count(), 7);
 
     let csv = folder.stdout(&format!("{SMALL_LAB} 2,absent --format csv"));
     let mut experiments: Vec<_> = csv

@@ -127,7 +127,7 @@ fn the_extremes_of_every_setting_give_a_whole_page() {
         (options.rate, options.sizing_keys) = (rate, sizing_keys);
         let outcomes = Experiment::ALL.map(|experiment| experiment.run(&options, &()).unwrap());
         let page = Outcome::page(&outcomes, &options).to_string();
-        assert_eq!(page.matches("<figure>").count(), 5);
+        assert_eq!(page.matches("<figure>").count(), 7);
         assert!(!page.contains("NaN") && !page.contains("inf%"));
     }
 }

@@ -108,10 +108,7 @@ fn lines_that_are_no_lookups_are_counted() {
         ),
         (MONITOR, "Commands that read no key were left out: 1."),
     ] {
-        assert_eq!(
-            read("log", log, &by_columns("")).unwrap().1.omissions(),
-            [note]
-        );
+        assert_eq!(read("log", log, &by_columns("")).unwrap().1.notes(), [note]);
     }
 }
 
@@ -120,6 +117,7 @@ fn keys_are_any_bytes() {
     let keys: [&[u8]; 8] = [b"\xff\xfe", b"a\0", b"a", b" a", b"A", b"1,2", b"01", b"1"];
     let (trace, origin) = read("keys", keys.join(&b'\n'), &by_columns("")).unwrap();
     assert_eq!(origin.format(), Format::Lines);
+    assert!(origin.notes()[0].ends_with("white space, which is part of the key: 1."));
     assert_requests(&trace, &keys);
 }
 
@@ -202,7 +200,7 @@ fn a_bad_row_stops_the_run_or_is_counted() {
         );
         let mut options = ReadOptions::default();
         options.skip_bad_rows = true;
-        let notes = read(name, &file, &options).unwrap().1.omissions().concat();
+        let notes = read(name, &file, &options).unwrap().1.notes().concat();
         assert!(
             notes.contains(&format!("Bad rows were left out: 1 ({problem}")),
             "{notes}"

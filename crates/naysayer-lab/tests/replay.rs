@@ -162,7 +162,12 @@ fn no_absent_requests_give_no_rate_and_no_present_ones_a_warning() {
         Cell::Missing
     );
     assert!(behind(&["a"]).recommendation()[1].starts_with("A filter does little"));
-    assert!(behind(&[]).filter_findings()[1].contains("spell their keys alike"));
+    assert!(
+        behind(&[])
+            .warning()
+            .unwrap()
+            .contains("spell their keys alike")
+    );
 }
 
 #[test]

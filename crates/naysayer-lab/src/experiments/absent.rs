@@ -77,11 +77,11 @@ pub(super) fn run(options: &LabOptions, progress: &dyn Progress) -> Result<Outco
             "of queries saved by a filter and a cache".into(),
         ),
         table: Table::from_rows(rows),
-        chart: Chart::Bars {
+        charts: vec![Chart::Bars {
             title: "Database queries",
             bars: designs
                 .map(|(name, .., queries)| (name.to_owned(), queries))
                 .into(),
-        },
+        }],
     })
 }

@@ -4,7 +4,7 @@ use naysayer_cache::Policy;
 
 use super::{Experiment, LabOptions, Outcome, Workload};
 use crate::report::{Chart, Series};
-use crate::{Capacity, Cell, Contender, Error, Progress, Replay, ReplayOptions};
+use crate::{Capacity, Cell, Contender, Error, Progress, Replay, ReplayOptions, Run};
 
 const POLICIES: [Policy; 5] = [
     Policy::Lru,
@@ -38,15 +38,23 @@ pub(super) fn run(options: &LabOptions, progress: &dyn Progress) -> Result<Outco
         "recency tells little here"
     };
     let [lru, fifo, one, five, ten] = [lru, fifo, one, five, ten].map(Cell::Ratio);
-    let series = POLICIES.into_iter().enumerate().map(|(colour, policy)| {
-        let points = runs(policy).map(|run| (run.capacity() as f64, replay.share(run.hits())));
-        let series = Series::new(policy, Some(colour), points);
+    let series = |policy: Policy, whole: &dyn Fn(&Run) -> u64| {
+        let points = runs(policy)
+            .zip(runs(Policy::Lru))
+            .map(|(run, lru)| (run.capacity() as f64, run.hits() as f64 / whole(lru) as f64));
+        let series = Series::new(
+            policy,
+            POLICIES.iter().position(|&other| other == policy),
+            points,
+        );
         if matches!(policy, Policy::SampledLru { .. }) {
             series.dashed()
         } else {
             series
         }
-    });
+    };
+    let ratios = [Policy::Lru, Policy::Fifo].map(|policy| series(policy, &|_| options.requests));
+    let beside_lru = POLICIES.map(|policy| series(policy, &Run::hits));
     Ok(Outcome {
         experiment: Experiment::Eviction,
         setup: format!(
@@ -65,6 +73,9 @@ pub(super) fn run(options: &LabOptions, progress: &dyn Progress) -> Result<Outco
             "points of hit ratio for LRU over FIFO".into(),
         ),
         table: replay.grid(|run| Cell::ratio(run.hits(), options.requests)),
-        chart: Chart::by_capacity("Hit ratio", series.collect()),
+        charts: vec![
+            Chart::by_capacity("Hit ratio", ratios.into()),
+            Chart::by_capacity("Hits, as a share of LRU's", beside_lru.into()),
+        ],
     })
 }

@@ -178,7 +178,7 @@ pub struct Outcome {
     /// What they show.
     pub finding: String,
     headline: (Cell, String),
-    chart: Chart,
+    charts: Vec<Chart>,
 }
 
 impl Outcome {
@@ -193,12 +193,12 @@ impl Outcome {
     /// The report of several experiments that were run with `options`.
     pub fn page(outcomes: &[Self], options: &LabOptions) -> Page {
         let section = |outcome: &Self| {
-            let blocks = vec![
+            let mut blocks = vec![
                 Block::Finding(outcome.finding.clone()),
                 Block::Note(outcome.setup.clone()),
-                Block::Chart(outcome.chart.clone()),
-                Block::Table(outcome.table.clone()),
             ];
+            blocks.extend(outcome.charts.iter().cloned().map(Block::Chart));
+            blocks.push(Block::Table(outcome.table.clone()));
             Section::new(outcome.experiment.heading(), blocks)
         };
         Page {

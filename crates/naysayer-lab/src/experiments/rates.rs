@@ -175,7 +175,7 @@ pub(super) fn run(options: &LabOptions, progress: &dyn Progress) -> Result<Outco
             ),
         ),
         table: Table::from_rows(rows),
-        chart: chart(&trials),
+        charts: vec![chart(&trials)],
     })
 }
 

@@ -48,32 +48,34 @@ pub(super) fn run(options: &LabOptions, progress: &dyn Progress) -> Result<Outco
         Series::new(policy, Contender::Policy(policy).colour(), points)
     });
     let at_end = || by_policy().map(|(policy, lost)| (policy, lost[STOPS.len() - 1]));
-    let group = |resists: bool| {
-        let members: Vec<_> = at_end()
-            .filter(|&(_, lost)| (2 * lost < hot) == resists)
-            .collect();
-        let names: Vec<_> = members
+    let (flushed, resistant): (Vec<_>, Vec<_>) = at_end().partition(|&(_, lost)| 2 * lost >= hot);
+    let finding = [
+        ("take every new key for a hot one", flushed),
+        ("make a new key prove itself first", resistant),
+    ]
+    .map(|(habit, policies)| {
+        let names: Vec<_> = policies
             .iter()
             .map(|(policy, _)| policy.to_string())
             .collect();
-        (names.join(", "), members.into_iter().map(|(_, lost)| lost))
-    };
-    let ((flushed, heavy), (resistant, light)) = (group(false), group(true));
-    let mut finding = Vec::new();
-    finding.extend(heavy.min().map(|least| {
-        format!(
-            "A policy that takes a new key for a hot one lets the scan flush the cache: {} of the \
-             hot keys are lost, at the least, by {flushed}.",
-            Cell::ratio(least, hot)
-        )
-    }));
-    finding.extend(light.max().map(|most| {
-        format!(
-            "One that makes a key prove itself first does not: {} are lost, at the most, by \
-             {resistant}.",
+        let most = policies.iter().map(|&(_, lost)| lost).max()?;
+        let bound = if policies.iter().all(|&(_, lost)| lost == most) {
+            ""
+        } else {
+            "up to "
+        };
+        Some(format!(
+            "Policies that {habit} ({}) lose {bound}{} of the hot keys.",
+            names.join(", "),
             Cell::ratio(most, hot)
-        )
-    }));
+        ))
+    });
+    let bars = Chart::Bars {
+        title: "Hot keys lost by the end of the scan",
+        bars: at_end()
+            .map(|(policy, lost)| (policy.to_string(), lost))
+            .collect(),
+    };
     let lost_by_lru = at_end()
         .find(|&(policy, _)| policy == Policy::Lru)
         .map_or(0, |(_, lost)| lost);
@@ -87,16 +89,19 @@ pub(super) fn run(options: &LabOptions, progress: &dyn Progress) -> Result<Outco
             Cell::Count(hot),
             Cell::size(plan.scan().len()),
         ),
-        finding: finding.join(" "),
+        finding: finding.into_iter().flatten().collect::<Vec<_>>().join(" "),
         headline: (
             Cell::ratio(lost_by_lru, hot),
             "of LRU's hot keys lost to one scan".into(),
         ),
         table: Table::from_rows(rows),
-        chart: Chart::Lines {
-            x: Axis::logarithmic("Keys scanned", Unit::Count),
-            y: Axis::linear("Hot keys lost", Unit::Ratio),
-            series: series.collect(),
-        },
+        charts: vec![
+            bars,
+            Chart::Lines {
+                x: Axis::logarithmic("Keys scanned", Unit::Count),
+                y: Axis::linear("Hot keys lost", Unit::Ratio),
+                series: series.collect(),
+            },
+        ],
     })
 }

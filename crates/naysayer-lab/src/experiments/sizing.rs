@@ -86,7 +86,7 @@ pub(super) fn run(options: &LabOptions, progress: &dyn Progress) -> Result<Outco
         ),
         headline: (bits_per_key, format!("bits a key for a rate of {asked}")),
         table: Table::from_rows(rows),
-        chart: Chart::Lines {
+        charts: vec![Chart::Lines {
             x: Axis::linear("Hashes (k)", Unit::Count),
             y: Axis::logarithmic("False-positive rate", Unit::Ratio),
             series: vec![
@@ -99,6 +99,6 @@ pub(super) fn run(options: &LabOptions, progress: &dyn Progress) -> Result<Outco
                 .dashed()
                 .unmarked(),
             ],
-        },
+        }],
     })
 }

@@ -4,6 +4,7 @@ mod access_log;
 mod columns;
 mod detect;
 mod oracle_general;
+mod origin;
 mod quoted;
 mod redis_monitor;
 
@@ -16,11 +17,11 @@ use naysayer_input::records::{
 use naysayer_input::{Input, Lines};
 
 pub use self::detect::Format;
+pub use self::origin::Origin;
+use crate::Error;
 use crate::key_list::KeyList;
-use crate::{Cell, Error};
 
 const BUFFER_BYTES: usize = 64 << 10;
-const BAD_ROWS_SHOWN: usize = 5;
 
 /// How to read a file of keys. By default everything is told from the file itself.
 #[derive(Debug, Clone, Default)]
@@ -38,90 +39,29 @@ pub struct ReadOptions {
     pub skip_bad_rows: bool,
 }
 
-/// How a file was read, and what in it gave no key.
-#[derive(Debug, Clone)]
-pub struct Origin {
-    name: String,
-    format: Format,
-    header_line: Option<u64>,
-    not_lookups: u64,
-    bad_rows: u64,
-    first_bad_rows: Vec<String>,
-}
-
-impl Origin {
-    /// The file's path, or "standard input".
-    pub fn name(&self) -> &str {
-        &self.name
-    }
-
-    /// The format that it was read as.
-    pub fn format(&self) -> Format {
-        self.format
-    }
-
-    /// A sentence for each kind of line that was left out.
-    pub fn omissions(&self) -> Vec<String> {
-        let mut notes = Vec::new();
-        if let Some(line @ 2..) = self.header_line {
-            notes.push(format!(
-                "The header is on line {line}; what stands above it was left out."
-            ));
-        }
-        if self.not_lookups > 0 {
-            let what = match self.format {
-                Format::AccessLog => "Requests other than GET and HEAD",
-                _ => "Commands that read no key",
-            };
-            notes.push(format!(
-                "{what} were left out: {}.",
-                Cell::Count(self.not_lookups)
-            ));
-        }
-        if self.bad_rows > 0 {
-            let (count, first) = (Cell::Count(self.bad_rows), self.first_bad_rows.join("; "));
-            let more = if self.bad_rows > BAD_ROWS_SHOWN as u64 {
-                "; …"
-            } else {
-                ""
-            };
-            notes.push(format!("Bad rows were left out: {count} ({first}{more})."));
-        }
-        notes
-    }
-
-    pub(crate) fn has_no_keys(&self) -> Error {
-        let problem = std::iter::once("it holds no keys".to_owned()).chain(self.omissions());
-        Error::Input {
-            name: self.name.clone(),
-            problem: problem.collect::<Vec<_>>().join(". "),
-        }
-    }
-}
-
 /// Passes each key of `input` to `found`, in order.
 pub(crate) fn read_keys(
     input: Input,
     options: &ReadOptions,
-    found: impl FnMut(&[u8]) -> Result<(), Error>,
+    mut found: impl FnMut(&[u8]) -> Result<(), Error>,
 ) -> Result<Origin, Error> {
+    let mut padded_keys = 0;
     let mut reader = Reader {
-        origin: Origin {
-            name: input.name().to_owned(),
-            format: Format::Lines,
-            header_line: None,
-            not_lookups: 0,
-            bad_rows: 0,
-            first_bad_rows: Vec::new(),
-        },
+        origin: Origin::new(input.name()),
         options,
-        found,
+        found: |key: &[u8]| {
+            padded_keys += u64::from(key.trim_ascii().len() < key.len());
+            found(key)
+        },
     };
-    match reader.read(input) {
-        Ok(()) => Ok(reader.origin),
+    let outcome = reader.read(input);
+    let mut origin = reader.origin;
+    origin.padded_keys = padded_keys;
+    match outcome {
+        Ok(()) => Ok(origin),
         Err(Stop::Caller(error)) => Err(error),
         Err(Stop::Input(error)) => {
-            let name = reader.origin.name;
+            let name = origin.name;
             let hint = match error {
                 RecordError::BadRow { .. } => " (--skip-bad-rows counts such rows and goes on)",
                 _ => "",
@@ -276,10 +216,7 @@ impl<F: FnMut(&[u8]) -> Result<(), Error>> Reader<'_, F> {
         if !self.options.skip_bad_rows {
             return Err(error);
         }
-        self.origin.bad_rows += 1;
-        if self.origin.first_bad_rows.len() < BAD_ROWS_SHOWN {
-            self.origin.first_bad_rows.push(error.to_string());
-        }
+        self.origin.count_bad_row(&error);
         Ok(())
     }
 }

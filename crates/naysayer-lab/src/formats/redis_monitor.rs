@@ -43,7 +43,7 @@ pub(super) fn recognises(line: &[u8]) -> bool {
 
 /// Whether this is the server's reply to `MONITOR` itself.
 pub(super) fn is_greeting(line: &[u8]) -> bool {
-    matches!(line, b"OK" | b"+OK")
+    matches!(line.trim_ascii(), b"OK" | b"+OK")
 }
 
 /// Passes on each key that the line's command reads. Outside database 0 a key is `DB|KEY`.

@@ -23,20 +23,31 @@ impl Replay {
     }
 
     /// The best policy at the smallest capacity that has nine tenths of the best hits of all.
-    /// Ties go to the default policy. There is none if no policy had a hit.
+    /// There is none if no policy had a hit.
     pub fn recommended(&self) -> Option<&Run> {
-        let is_default = |run: &Run| run.contender == Contender::Policy(Policy::default());
-        let best = || {
-            self.by_capacity().filter_map(|runs| {
-                let policies = runs
-                    .iter()
-                    .rev()
-                    .filter(|run| run.contender != Contender::Belady);
-                policies.max_by_key(|run| (run.hits(), is_default(run)))
+        let most = self
+            .best_by_capacity()
+            .map(Run::hits)
+            .max()
+            .filter(|&most| most > 0)?;
+        self.best_by_capacity()
+            .find(|run| run.hits() as f64 >= ENOUGH * most as f64)
+    }
+
+    /// Ties go to the default policy, and then to the one named first.
+    fn best_by_capacity(&self) -> impl Iterator<Item = &Run> {
+        self.by_capacity().filter_map(|runs| {
+            let policies = runs
+                .iter()
+                .rev()
+                .filter(|run| run.contender != Contender::Belady);
+            policies.max_by_key(|run| {
+                (
+                    run.hits(),
+                    run.contender == Contender::Policy(Policy::default()),
+                )
             })
-        };
-        let most = best().map(Run::hits).max().filter(|&most| most > 0)?;
-        best().find(|run| run.hits() as f64 >= ENOUGH * most as f64)
+        })
     }
 
     /// What the filter did, if there was one. A paragraph an item.
@@ -47,7 +58,7 @@ impl Replay {
         if filter.absent_requests == 0 {
             return vec!["Every requested key is present.".to_owned()];
         }
-        let mut findings = vec![format!(
+        vec![format!(
             "Absent requests: {} ({}). False positives: {}, which is {} of those, where {} is \
              expected of a filter of {} in {}. Counting each absent key once, the rate is {}.",
             Cell::Count(filter.absent_requests),
@@ -58,13 +69,13 @@ impl Replay {
             Cell::counted(filter.keys, "key", "keys"),
             Cell::Bytes(filter.bytes),
             Cell::ratio(filter.false_positive_keys, filter.absent_keys),
-        )];
-        if filter.absent_requests == self.requests {
-            findings.push(
-                "No requested key is present. Check that both files spell their keys alike.".into(),
-            );
-        }
-        findings
+        )]
+    }
+
+    /// Why the figures may not mean what they seem to.
+    pub fn warning(&self) -> Option<&'static str> {
+        (self.filter?.absent_requests == self.requests)
+            .then_some("No requested key is present. Check that both files spell their keys alike.")
     }
 
     /// What to deploy, and how much is left to gain. A paragraph an item.
@@ -114,12 +125,25 @@ impl Replay {
                  one's hits{behind}"
             ),
         };
-        format!(
+        let mut advice = format!(
             "{choice}. The database sees {} instead of {}, which is {} fewer.",
             Cell::counted(self.queries(run), "query", "queries"),
             Cell::Count(self.requests),
             Cell::ratio(self.requests - self.queries(run), self.requests),
-        )
+        );
+        // Near the top, a few more hits can still halve the load on the database.
+        let best = self
+            .best_by_capacity()
+            .min_by_key(|other| self.queries(other));
+        if let Some(best) = best.filter(|best| best.hits() > run.hits()) {
+            advice += &format!(
+                " The best one, {} with {}, leaves {}.",
+                best.contender,
+                Cell::Bytes(self.memory(best.capacity)),
+                Cell::Count(self.queries(best)),
+            );
+        }
+        advice
     }
 
     fn comparisons(&self, run: Option<&Run>) -> String {
@@ -141,7 +165,8 @@ impl Replay {
             {
                 let ratio = Cell::ratio(best.hits(), self.requests);
                 sentences.push(format!(
-                    "Knowing the future (belady), a cache of that size would hit {ratio}."
+                    "Knowing the future (belady), {} would hit {ratio}.",
+                    Cell::counted(run.capacity as u64, "entry", "entries")
                 ));
             }
         }

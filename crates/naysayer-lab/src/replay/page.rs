@@ -15,12 +15,12 @@ impl Replay {
     /// The report of the trace that came from `origin`, and of the keys from `present`.
     pub fn page(&self, origin: &Origin, present: Option<&Origin>) -> Page {
         let mut subtitle = vec![self.summary(origin)];
-        subtitle.extend(origin.omissions());
+        subtitle.extend(origin.notes());
         let among_present = |note| format!("Among the present keys: {note}");
         subtitle.extend(
             present
                 .into_iter()
-                .flat_map(Origin::omissions)
+                .flat_map(Origin::notes)
                 .map(among_present),
         );
 
@@ -29,6 +29,7 @@ impl Replay {
             .into_iter()
             .map(Block::Finding)
             .collect();
+        verdict.extend(self.warning().map(|text| Block::Finding(text.into())));
         verdict.extend(
             self.recommended()
                 .map(|run| Block::Chart(self.query_bars(run))),

@@ -8,11 +8,18 @@ pub(crate) enum Unit {
     Ratio,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Spacing {
+    FromZero,
+    Zoomed,
+    Logarithmic,
+}
+
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Axis {
     pub(super) title: &'static str,
     pub(super) unit: Unit,
-    logarithmic: bool,
+    spacing: Spacing,
 }
 
 impl Axis {
@@ -21,53 +28,67 @@ impl Axis {
         Self {
             title,
             unit,
-            logarithmic: false,
+            spacing: Spacing::FromZero,
+        }
+    }
+
+    /// Ratios from just below the least, which parts lines that run close together.
+    pub(crate) fn zoomed(title: &'static str) -> Self {
+        Self {
+            spacing: Spacing::Zoomed,
+            ..Self::linear(title, Unit::Ratio)
         }
     }
 
     pub(crate) fn logarithmic(title: &'static str, unit: Unit) -> Self {
         Self {
-            title,
-            unit,
-            logarithmic: true,
+            spacing: Spacing::Logarithmic,
+            ..Self::linear(title, unit)
         }
     }
 
     pub(super) fn can_show(self, value: f64) -> bool {
-        value.is_finite() && (value > 0.0 || !self.logarithmic)
+        value.is_finite() && (value > 0.0 || self.spacing != Spacing::Logarithmic)
     }
 
     /// The stretch of this axis that holds `values`, all of which it can show.
     pub(super) fn fit(self, values: impl Iterator<Item = f64> + Clone) -> Scale {
         let most = values.clone().fold(0.0, f64::max);
         let most = if most > 0.0 { most } else { 1.0 };
-        if self.logarithmic {
-            // A margin keeps the outermost marks off the frame, and gives one value some room.
-            let least = values.fold(most, f64::min);
-            let margin = if most / least < 4.0 { 2.0 } else { 1.1 };
-            let (start, end) = (least / margin, most * margin);
-            return Scale {
-                axis: self,
-                start,
-                end,
-                ticks: logarithmic_ticks(start, end, self.unit),
-            };
-        }
-        let least_step = match self.unit {
-            Unit::Count => (most / (MOST_TICKS - 1) as f64).max(1.0),
-            Unit::Ratio => most / (MOST_TICKS - 1) as f64,
+        let least = values.fold(most, f64::min);
+        let least = match self.spacing {
+            Spacing::FromZero => 0.0,
+            Spacing::Zoomed => least.min(0.98 * most),
+            Spacing::Logarithmic => {
+                // A margin keeps the outermost marks off the frame, and gives one value some room.
+                let margin = if most / least < 4.0 { 2.0 } else { 1.1 };
+                let (start, end) = (least / margin, most * margin);
+                let ticks = logarithmic_ticks(start, end, self.unit);
+                return Scale {
+                    axis: self,
+                    start,
+                    end,
+                    ticks,
+                };
+            }
+        };
+        let least_step = (most - least) / (MOST_TICKS - 1) as f64;
+        let least_step = if self.unit == Unit::Count {
+            least_step.max(1.0)
+        } else {
+            least_step
         };
         let step = round_numbers(least_step, &[1.0, 2.0, 5.0])
             .next()
             .unwrap_or(most);
-        let steps = (most / step - 1e-9).ceil();
-        let ticks = (0..=steps as usize)
+        let (first, last) = ((least / step).floor(), (most / step - 1e-9).ceil());
+        let ticks = (first as usize..=last as usize)
             .map(|tick| tick as f64 * step)
             .collect();
         Scale {
             axis: self,
-            start: 0.0,
-            end: steps * step,
+            start: first * step,
+            end: last * step,
             ticks,
         }
     }
@@ -116,7 +137,7 @@ impl Scale {
     /// How far along the axis `value` lies, from 0 to 100.
     pub(super) fn percent(&self, value: f64) -> f64 {
         let warp = |value: f64| {
-            if self.axis.logarithmic {
+            if self.axis.spacing == Spacing::Logarithmic {
                 value.ln()
             } else {
                 value
@@ -167,6 +188,11 @@ mod tests {
         let sizes = Axis::logarithmic("", Unit::Count);
         assert_eq!(labels(ratio, &[0.1, 0.57]), "0% 10% 20% 30% 40% 50% 60%");
         assert_eq!(labels(ratio, &[0.0]), "0% 20% 40% 60% 80% 100%");
+        assert_eq!(
+            labels(Axis::zoomed(""), &[0.36, 0.73]),
+            "30% 40% 50% 60% 70% 80%"
+        );
+        assert_eq!(labels(Axis::zoomed(""), &[1.0]), "98% 98.5% 99% 99.5% 100%");
         assert_eq!(labels(count, &[2.0]), "0 1 2");
         assert_eq!(labels(count, &[1.3e6]), "0 500k 1M 1.5M");
         assert_eq!(labels(sizes, &[204.0, 10_242.0]), "200 500 1k 2k 5k 10k");

@@ -24,7 +24,7 @@ impl Chart {
     pub(crate) fn by_capacity(title: &'static str, series: Vec<Series>) -> Self {
         Self::Lines {
             x: Axis::logarithmic("Capacity in entries", Unit::Count),
-            y: Axis::linear(title, Unit::Ratio),
+            y: Axis::zoomed(title),
             series,
         }
     }

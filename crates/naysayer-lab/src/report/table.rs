@@ -64,7 +64,7 @@ impl fmt::Display for Cell {
                 // Small rates keep three significant digits.
                 let percent = ratio * 100.0;
                 let zeros = if percent > 0.0 {
-                    -percent.log10().floor()
+                    -(percent * 1.0005).log10().floor()
                 } else {
                     0.0
                 };
@@ -147,6 +147,7 @@ mod tests {
             (Cell::ratio(0, 4), "0.00%"),
             (Cell::ratio(4, 4), "100.00%"),
             (Cell::Ratio(0.000_123_4), "0.0123%"),
+            (Cell::Ratio(0.009_999), "1.00%"),
             (Cell::ratio(0, 0), "-"),
         ] {
             assert_eq!(cell.to_string(), text);
