@@ -213,6 +213,8 @@ fn what_cannot_be_read_says_why() {
     for (name, file, columns, cause) in [
         ("t", &b""[..], "", "t: it holds no keys"),
         ("t.csv", b"n,key\n", "key", "t.csv: it holds no keys"),
+        ("T.XLSX", b"PK\x03\x04", "", "save it as CSV"),
+        ("t.log.xz", b"\xfd7zXZ\0", "", "unpack it"),
         ("t", b"a\rb\rc\r", "", "bare carriage return"),
         ("t.csv", b"\xff\xfek\0e\0y\0", "key", "UTF-16"),
         (

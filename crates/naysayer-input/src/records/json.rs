@@ -75,6 +75,10 @@ pub fn json_member_names(line: &[u8]) -> Option<String> {
 }
 
 fn explain(error: &serde_json::Error) -> String {
+    if error.is_data() {
+        // The parser's own message would repeat the line, which may be long or private.
+        return "not one JSON object a line: this is a lone value".into();
+    }
     let message = error.to_string();
     let cause = message
         .rsplit_once(" at line ")

@@ -41,24 +41,34 @@ impl Format {
         ("oracle-general", Self::OracleGeneral),
     ];
 
-    pub(super) fn detect(name: &str, head: &Head, has_columns: bool) -> Self {
+    /// The format, or why the file is none of them.
+    pub(super) fn detect(name: &str, head: &Head, has_columns: bool) -> Result<Self, String> {
         let name = name.to_ascii_lowercase();
         let name = [".gz", ".zst", ".zstd"]
             .iter()
             .find_map(|end| name.strip_suffix(end))
             .unwrap_or(&name);
         let extension = name.rsplit_once('.').map_or("", |(_, extension)| extension);
-        if oracle_general::recognises(head.bytes()) {
-            return Self::OracleGeneral;
+        let is_binary = head.bytes().contains(&0);
+        if oracle_general::recognises(head.bytes()) || (is_binary && name.contains("oraclegeneral"))
+        {
+            return Ok(Self::OracleGeneral);
         }
+        // Any bytes pass for one key a line, so these would give figures that mean nothing.
         match extension {
-            "csv" | "tsv" => return Self::Table,
-            "jsonl" | "ndjson" | "json" => return Self::JsonLines,
+            "xlsx" | "xls" | "ods" | "parquet" => {
+                return Err(format!(".{extension} is not read; save it as CSV"));
+            }
+            "bz2" | "xz" | "lz4" | "zip" | "7z" | "tar" | "tgz" => {
+                return Err(format!(".{extension} is not read; unpack it into a pipe"));
+            }
+            "csv" | "tsv" => return Ok(Self::Table),
+            "jsonl" | "ndjson" | "json" => return Ok(Self::JsonLines),
             _ => {}
         }
         let lines = first_lines(head);
         let any = |test: fn(&[u8]) -> bool| lines.iter().any(|line| test(line));
-        if any(redis_monitor::recognises) {
+        Ok(if any(redis_monitor::recognises) {
             Self::RedisMonitor
         } else if any(access_log::recognises) {
             Self::AccessLog
@@ -68,7 +78,7 @@ impl Format {
             Self::Table
         } else {
             Self::Lines
-        }
+        })
     }
 }
 

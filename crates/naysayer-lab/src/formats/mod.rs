@@ -143,8 +143,10 @@ impl<F: FnMut(&[u8]) -> Result<(), Error>> Reader<'_, F> {
     fn choose_format(&self, head: &Head) -> Result<Format, Stop> {
         let options = self.options;
         let has_columns = !options.columns.is_empty() && !options.columns_optional;
-        let format = (options.format)
-            .unwrap_or_else(|| Format::detect(&self.origin.name, head, has_columns));
+        let format = match options.format {
+            Some(format) => format,
+            None => Format::detect(&self.origin.name, head, has_columns).map_err(refuse)?,
+        };
         if format != Format::OracleGeneral {
             head.check_encoding()?;
         }
