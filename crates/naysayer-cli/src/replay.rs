@@ -1,13 +1,14 @@
 //! `naysayer replay`.
 
 use std::num::NonZero;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 use bytesize::ByteSize;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use naysayer_filter::Plan;
+use naysayer_input::open;
 use naysayer_input::records::Column;
 use naysayer_lab::{
     Capacity, Contender, LruCurve, Origin, Presence, ReadOptions, Replay, ReplayOptions, Trace,
@@ -141,87 +142,103 @@ fn separator(text: &str) -> Result<u8> {
     .context("give one ASCII character that is no quote or line end, or `tab`")
 }
 
-pub(crate) fn run(args: Args) -> Result<ExitCode> {
-    // Whatever can be refused is refused before a long trace is read.
-    let is_piped = |path: Option<&Path>| path.is_none_or(|path| path.as_os_str() == "-");
-    let (trace_path, present_path) = (args.trace.as_deref(), args.present.as_deref());
-    ensure!(
-        present_path.is_none() || !is_piped(present_path) || !is_piped(trace_path),
-        "the trace and the present keys cannot both come from standard input"
-    );
-    Plan::new(1, args.rate)?;
-    let inputs = [trace_path, present_path];
-    let report = args
-        .report
-        .map(|path| ReportFile::check(path, inputs.into_iter().flatten()))
-        .transpose()?;
-    let present_input = present_path
-        .map(|path| naysayer_input::open(Some(path)))
-        .transpose()?;
-    let trace_input = naysayer_input::open(trace_path)?;
+impl Args {
+    fn replay_options(&self) -> ReplayOptions {
+        let mut options = ReplayOptions::default();
+        options.contenders.clone_from(&self.policy);
+        options.capacities.clone_from(&self.capacity);
+        options.entry_bytes = self.entry_size;
+        options.seed = self.seed;
+        let advises_on_size =
+            self.format == Format::Table && self.capacity.is_empty() && self.present.is_none();
+        options.lru_curve = self.report.is_some() || advises_on_size;
+        options
+    }
 
+    /// Refuses what it can before a long trace is read.
+    fn check(&self) -> Result<Option<ReportFile>> {
+        let is_piped = |path: &PathBuf| path.as_os_str() == "-";
+        ensure!(
+            !(self.present.as_ref().is_some_and(is_piped)
+                && self.trace.as_ref().is_none_or(is_piped)),
+            "the trace and the present keys cannot both come from standard input"
+        );
+        Plan::new(1, self.rate)?;
+        let inputs = self.trace.iter().chain(&self.present).map(PathBuf::as_path);
+        self.report
+            .clone()
+            .map(|path| ReportFile::check(path, inputs))
+            .transpose()
+    }
+}
+
+pub(crate) fn run(args: Args) -> Result<ExitCode> {
+    let report = args.check()?;
+    let present = args
+        .present
+        .as_deref()
+        .map(|path| open(Some(path)))
+        .transpose()?;
+    let input = open(args.trace.as_deref())?;
+    let (reading, options) = (args.reading.for_trace(), args.replay_options());
     let stages = Stages::new();
-    stages.follow(trace_input.progress());
-    let (trace, origin) = Trace::read(trace_input, &args.reading.for_trace(), &stages)?;
-    print_notes(&origin, &stages);
+    stages.follow(input.progress());
+
     if args.curve {
+        let (trace, origin) = Trace::read(input, &reading, &stages)?;
         let curve = LruCurve::of(&trace, &stages)?;
         drop(stages);
+        print_notes(&origin);
         print_table(&curve.table(), args.format)?;
         return Ok(ExitCode::SUCCESS);
     }
 
-    let mut options = ReplayOptions::default();
-    options.lru_curve =
-        report.is_some() || (args.format == Format::Table && args.capacity.is_empty());
-    options.contenders = args.policy;
-    options.capacities = args.capacity;
-    options.entry_bytes = args.entry_size;
-    options.seed = args.seed;
-    let (replay, present_origin) = match present_input {
-        None => (Replay::run(&trace, &options, &stages)?, None),
-        Some(input) => {
-            stages.follow(input.progress());
-            let (presence, origin) = Presence::read(
-                &trace,
-                input,
-                &args.reading.for_present(),
-                args.rate,
-                &stages,
-            )?;
-            print_notes(&origin, &stages);
-            (
-                Replay::with_filter(&presence, &options, &stages)?,
-                Some(origin),
-            )
+    let ((replay, origin), present_origin) = match present {
+        None => (Replay::read(input, &reading, &options, &stages)?, None),
+        Some(present) => {
+            let (trace, origin) = Trace::read(input, &reading, &stages)?;
+            stages.follow(present.progress());
+            let reading = args.reading.for_present();
+            let (presence, present_origin) =
+                Presence::read(&trace, present, &reading, args.rate, &stages)?;
+            let replay = Replay::with_filter(&presence, &options, &stages)?;
+            ((replay, origin), Some(present_origin))
         }
     };
-    if let Some(warning) = replay.warning() {
-        stages.note(warning);
-    }
     drop(stages);
+    [&origin]
+        .into_iter()
+        .chain(&present_origin)
+        .for_each(print_notes);
+    if let Some(warning) = replay.warning() {
+        eprintln!("warning: {warning}");
+    }
 
     // The report goes first, since a closed pipe ends the command.
     if let Some(report) = report {
         report.write(&replay.page(&origin, present_origin.as_ref()))?;
     }
-    if args.format == Format::Table {
-        print_paragraphs(&[
-            format!("{}: {}", origin.name(), replay.summary(&origin)),
-            String::new(),
-        ])?;
-        print_table(&replay.brief_table(), args.format)?;
-        for paragraph in [replay.filter_findings(), replay.recommendation()].concat() {
-            print_paragraphs(&[String::new(), paragraph])?;
-        }
-    } else {
-        print_table(&replay.table(), args.format)?;
-    }
+    print(&replay, &origin, args.format)?;
     Ok(ExitCode::SUCCESS)
 }
 
-fn print_notes(origin: &Origin, stages: &Stages) {
+fn print(replay: &Replay, origin: &Origin, format: Format) -> Result<()> {
+    if format != Format::Table {
+        return print_table(&replay.table(), format);
+    }
+    print_paragraphs(&[
+        format!("{}: {}", origin.name(), replay.summary(origin)),
+        String::new(),
+    ])?;
+    print_table(&replay.brief_table(), format)?;
+    for paragraph in [replay.filter_findings(), replay.recommendation()].concat() {
+        print_paragraphs(&[String::new(), paragraph])?;
+    }
+    Ok(())
+}
+
+fn print_notes(origin: &Origin) {
     for note in origin.notes() {
-        stages.note(&format!("{}: {note}", origin.name()));
+        eprintln!("note: {}: {note}", origin.name());
     }
 }

@@ -161,16 +161,18 @@ fn skipped_rows_are_reported_beside_clean_figures() {
 #[test]
 fn the_report_stands_alone_and_keeps_users_text_as_text() {
     let folder = Folder::with(&[
-        ("a&b.txt", PAGES),
-        ("keys.jsonl", "{\"key\":1}\n\"<script>\"\n"),
+        ("<script>&.txt", PAGES),
+        ("keys.jsonl", "{\"key\":1}\n\"private\"\n"),
     ]);
     folder.stdout(
-        "replay a&b.txt --capacity 0,3,4 --present keys.jsonl --skip-bad-rows --report r.html",
+        "replay <script>&.txt --capacity 0,3,4 --present keys.jsonl --skip-bad-rows --report r.html",
     );
     let page = folder.read("r.html");
-    assert!(page.contains("<h1>a&amp;b.txt</h1>") && page.contains("&lt;script&gt;"));
+    assert!(
+        page.contains("<h1>&lt;script&gt;&amp;.txt</h1>") && page.contains("line 2: not one JSON")
+    );
     assert_eq!(page.matches("<figure>").count(), 4);
-    for forbidden in ["<script", "://", "src=", "href=", "url(", "NaN"] {
+    for forbidden in ["<script", "://", "src=", "href=", "url(", "NaN", "private"] {
         assert!(!page.contains(forbidden), "{forbidden}");
     }
 }

@@ -30,6 +30,7 @@ impl KeyList {
             .map(move |&end| &self.bytes[std::mem::replace(&mut start, end)..end])
     }
 
+    #[inline]
     pub(crate) fn get(&self, index: usize) -> &[u8] {
         let start = index.checked_sub(1).map_or(0, |before| self.ends[before]);
         &self.bytes[start..self.ends[index]]

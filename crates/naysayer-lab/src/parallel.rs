@@ -5,6 +5,14 @@ use std::panic::resume_unwind;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 
+pub(crate) fn cores() -> usize {
+    thread::available_parallelism().map_or(1, NonZero::get)
+}
+
+pub(crate) fn join<T>(thread: thread::ScopedJoinHandle<T>) -> T {
+    thread.join().unwrap_or_else(|panic| resume_unwind(panic))
+}
+
 /// Runs `work` on every job, and returns the results in the order of the jobs.
 ///
 /// Only one job runs on each core at a time, so memory does not grow with their number.
@@ -20,14 +28,13 @@ pub(crate) fn map<J: Sync, T: Send>(jobs: &[J], work: impl Fn(&J) -> T + Sync) -
             }
         }
     };
-    let cores = thread::available_parallelism().map_or(1, NonZero::get);
     let mut done = thread::scope(|scope| {
-        let others: Vec<_> = (1..cores.min(jobs.len()))
+        let others: Vec<_> = (1..cores().min(jobs.len()))
             .map(|_| scope.spawn(take_jobs))
             .collect();
         let mut done = take_jobs();
         for other in others {
-            done.extend(other.join().unwrap_or_else(|panic| resume_unwind(panic)));
+            done.extend(join(other));
         }
         done
     });

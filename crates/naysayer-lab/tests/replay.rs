@@ -1,10 +1,13 @@
 //! Replays, against answers that are known another way.
 
+use std::io::Cursor;
 use std::sync::Mutex;
 
 use naysayer_filter::Filter;
+use naysayer_input::Input;
 use naysayer_lab::{
-    Cell, Contender, LruCurve, Presence, Progress, Replay, ReplayOptions, Table, Trace, Zipf,
+    Cell, Contender, LruCurve, Presence, Progress, ReadOptions, Replay, ReplayOptions, Table,
+    Trace, Zipf,
 };
 
 fn options(policies: &str, capacities: &str) -> ReplayOptions {
@@ -90,6 +93,16 @@ fn a_run_does_not_depend_on_its_company() {
         );
         assert_eq!(hits(&alone), [run.hits()]);
     }
+}
+
+#[test]
+fn runs_that_start_during_the_reading_count_the_same() {
+    let keys = skewed(40_000, 2_000);
+    let input = Input::new("trace", Cursor::new(keys.join("\n"))).unwrap();
+    let (policies, capacities) = ("belady,adaptive,lru", "100,25KiB,1%");
+    let options = options(policies, capacities);
+    let (early, _) = Replay::read(input, &ReadOptions::default(), &options, &()).unwrap();
+    assert_eq!(early.table(), replay(&keys, policies, capacities).table());
 }
 
 #[test]

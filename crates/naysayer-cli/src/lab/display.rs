@@ -33,10 +33,6 @@ impl Stages {
     pub(crate) fn follow(&self, input: naysayer_input::Progress) {
         *self.input.lock().unwrap_or_else(PoisonError::into_inner) = Some(input);
     }
-
-    pub(crate) fn note(&self, text: &str) {
-        self.bar.suspend(|| eprintln!("note: {text}"));
-    }
 }
 
 impl Progress for Stages {

@@ -33,6 +33,11 @@ impl Capacity {
         Self(Unit::Share(u64::from(percent) * PERCENT))
     }
 
+    /// The entries, if they are the same for every trace.
+    pub(super) fn fixed(self, entry_bytes: u64) -> Option<usize> {
+        (!matches!(self.0, Unit::Share(_))).then(|| self.resolve(0, entry_bytes))
+    }
+
     pub(super) fn resolve(self, distinct_keys: usize, entry_bytes: u64) -> usize {
         let entries = match self.0 {
             Unit::Entries(entries) => return entries,

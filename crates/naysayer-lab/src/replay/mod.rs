@@ -5,11 +5,14 @@ mod belady;
 mod capacity;
 mod contender;
 mod curve;
+mod head_start;
 mod page;
 mod presence;
 mod tables;
 
 use std::num::NonZero;
+
+use naysayer_input::Input;
 
 pub use self::capacity::Capacity;
 pub use self::contender::Contender;
@@ -17,7 +20,7 @@ pub(crate) use self::contender::{Cache, Hits, Pass, Traffic};
 pub use self::curve::LruCurve;
 use self::presence::FilterFigures;
 pub use self::presence::Presence;
-use crate::{Error, Progress, Trace, parallel};
+use crate::{Error, Origin, Progress, ReadOptions, Trace, parallel};
 
 /// What to replay a trace through.
 #[derive(Debug, Clone)]
@@ -132,7 +135,21 @@ impl Replay {
         options: &ReplayOptions,
         progress: &dyn Progress,
     ) -> Result<Self, Error> {
-        Self::run_arms(trace, &[Traffic::Unknown], options, progress)
+        Self::run_arms(trace, &[Traffic::Unknown], Vec::new(), options, progress)
+    }
+
+    /// As [`Trace::read`] and then [`run`](Self::run), but sooner: runs start during the reading.
+    pub fn read(
+        input: Input,
+        reading: &ReadOptions,
+        options: &ReplayOptions,
+        progress: &dyn Progress,
+    ) -> Result<(Self, Origin), Error> {
+        let (trace, origin, made) = head_start::read(input, reading, options, progress)?;
+        Ok((
+            Self::run_arms(&trace, &[Traffic::Unknown], made, options, progress)?,
+            origin,
+        ))
     }
 
     /// Replays a trace through each cache twice: alone, and behind the filter. Both keep absences.
@@ -147,28 +164,26 @@ impl Replay {
         ];
         Ok(Self {
             filter: Some(presence.figures),
-            ..Self::run_arms(presence.trace, &arms, options, progress)?
+            ..Self::run_arms(presence.trace, &arms, Vec::new(), options, progress)?
         })
     }
 
+    /// Makes the runs that are not among `runs` already, each with a pass for every arm.
     fn run_arms(
         trace: &Trace,
         arms: &[Traffic],
+        mut runs: Vec<Run>,
         options: &ReplayOptions,
         progress: &dyn Progress,
     ) -> Result<Self, Error> {
         let contenders = options.contenders();
-        let capacities = options.capacities(trace.distinct_keys());
-        let cells = || {
-            let row = |&capacity| {
-                contenders
-                    .iter()
-                    .map(move |&contender| (contender, capacity))
-            };
-            capacities.iter().flat_map(row)
-        };
+        let mut cells = Vec::new();
+        for capacity in options.capacities(trace.distinct_keys()) {
+            cells.extend(contenders.iter().map(|&contender| (contender, capacity)));
+        }
+        cells.retain(|&cell| runs.iter().all(|run| (run.contender, run.capacity) != cell));
         let seed = options.seed;
-        let passes = cells().flat_map(|(contender, capacity)| {
+        let passes = cells.iter().flat_map(|&(contender, capacity)| {
             arms.iter().map(move |&traffic| {
                 Job::Pass(Pass {
                     contender,
@@ -197,19 +212,27 @@ impl Replay {
             }
         }
 
-        let runs = cells()
-            .zip(hits.chunks(arms.len()))
-            .map(|((contender, capacity), hits)| Run {
+        for ((contender, capacity), hits) in cells.into_iter().zip(hits.chunks(arms.len())) {
+            runs.push(Run {
                 contender,
                 capacity,
                 hits: hits[arms.len() - 1],
                 hits_without_filter: hits[0],
             });
+        }
+        runs.sort_by_key(|run| {
+            (
+                run.capacity,
+                contenders.iter().position(|&one| one == run.contender),
+            )
+        });
+        // Two spellings of one capacity may both have had a head start.
+        runs.dedup_by_key(|run| (run.capacity, run.contender));
         Ok(Self {
             requests: trace.requests(),
             distinct_keys: trace.distinct_keys() as u64,
             entry_bytes: options.entry_bytes.get(),
-            runs: runs.collect(),
+            runs,
             contenders,
             curve,
             filter: None,

@@ -39,6 +39,8 @@ pub(super) struct Interner {
     hasher: RandomState,
     /// Each key of the current batch, with its home slot.
     batch: Vec<(Slot, usize)>,
+    /// The stored keys that the long ones among them probably are.
+    likely: Vec<KeyId>,
 }
 
 impl Interner {
@@ -48,6 +50,7 @@ impl Interner {
             slots: vec![Slot::VACANT; FIRST_SLOTS],
             hasher: RandomState::default(),
             batch: Vec::new(),
+            likely: Vec::new(),
         }
     }
 
@@ -58,7 +61,8 @@ impl Interner {
 
     pub(super) fn find(&self, key: &[u8]) -> Option<KeyId> {
         let wanted = self.slot_for(key);
-        let id = self.slots[self.probe(key, wanted, self.home(wanted))].id;
+        let at = self.probe(wanted, self.home(wanted), |id| self.holds(id, key));
+        let id = self.slots[at].id;
         (id != VACANT).then_some(id)
     }
 
@@ -78,15 +82,9 @@ impl Interner {
             let wanted = self.slot_for(key);
             (wanted, self.home(wanted))
         }));
-        // No load here depends on another and nothing branches, so the CPU fetches many at once.
-        black_box(
-            batch
-                .iter()
-                .fold(0, |sum, &(_, home)| sum ^ self.slots[home].id),
-        );
-
+        self.fetch(&batch);
         for (key, &(wanted, home)) in keys.iter().zip(&batch) {
-            let at = self.probe(key, wanted, home);
+            let at = self.probe(wanted, home, |id| self.holds(id, key));
             if self.slots[at].id == VACANT {
                 let id = self.keys.len() as KeyId;
                 self.slots[at] = Slot { id, ..wanted };
@@ -98,17 +96,41 @@ impl Interner {
         Ok(())
     }
 
-    /// The slot that holds `key`, or the vacant one where it belongs.
+    /// Brings what a batch will compare into the cache. In the loops that miss, no load waits for
+    /// another key's and no branch waits for a load, so the CPU fetches many lines at once.
+    fn fetch(&mut self, batch: &[(Slot, usize)]) {
+        black_box(
+            batch
+                .iter()
+                .fold(0, |sum, &(_, home)| sum ^ self.slots[home].id),
+        );
+
+        let mut likely = std::mem::take(&mut self.likely);
+        likely.clear();
+        let long = batch
+            .iter()
+            .filter(|(wanted, _)| wanted.class as usize > INLINE_BYTES);
+        let ids = long.map(|&(wanted, home)| self.slots[self.probe(wanted, home, |_| true)].id);
+        likely.extend(ids.filter(|&id| id != VACANT));
+        let stored = likely.iter().map(|&id| self.keys.get(id as usize));
+        black_box(stored.fold(0, |sum, key| sum ^ key[0] ^ key[key.len() - 1]));
+        self.likely = likely;
+    }
+
+    /// Whether a slot that looks like `key`'s, and has this id, really is.
     #[inline]
-    fn probe(&self, key: &[u8], wanted: Slot, home: usize) -> usize {
+    fn holds(&self, id: KeyId, key: &[u8]) -> bool {
+        key.len() <= INLINE_BYTES || self.keys.get(id as usize) == key
+    }
+
+    /// The first slot like `wanted` that `confirm` accepts, or the vacant one where it belongs.
+    #[inline]
+    fn probe(&self, wanted: Slot, home: usize, confirm: impl Fn(KeyId) -> bool) -> usize {
         let mut at = home;
         loop {
             let slot = self.slots[at];
-            if slot.id == VACANT
-                || (slot.digest == wanted.digest
-                    && slot.class == wanted.class
-                    && (key.len() <= INLINE_BYTES || self.keys.get(slot.id as usize) == key))
-            {
+            let is_alike = slot.digest == wanted.digest && slot.class == wanted.class;
+            if slot.id == VACANT || (is_alike && confirm(slot.id)) {
                 return at;
             }
             at = (at + 1) & (self.slots.len() - 1);

@@ -15,6 +15,8 @@ pub(crate) type KeyId = u32;
 
 /// Keys that are numbered together: few enough that their slots stay in the first-level cache.
 const BATCH: usize = 256;
+/// Requests that are passed on together.
+const CHUNK: usize = 64 * BATCH;
 
 /// A sequence of requests for keys.
 ///
@@ -32,8 +34,21 @@ impl Trace {
         options: &ReadOptions,
         progress: &dyn Progress,
     ) -> Result<(Self, Origin), Error> {
+        Self::read_aloud(input, options, progress, |_| {})
+    }
+
+    /// Also shows `listener` the requests as they arrive.
+    pub(crate) fn read_aloud(
+        input: Input,
+        options: &ReadOptions,
+        progress: &dyn Progress,
+        mut listener: impl FnMut(&[KeyId]),
+    ) -> Result<(Self, Origin), Error> {
         progress.begin("Reading the trace", None);
-        let mut builder = TraceBuilder::new(progress);
+        let mut builder = TraceBuilder::new(|chunk| {
+            listener(chunk);
+            progress.advance(chunk.len() as u64);
+        });
         let origin = formats::read_keys(input, options, |key| builder.push(key))?;
         match builder.finish() {
             Err(Error::NoRequests) => Err(origin.has_no_keys()),
@@ -50,7 +65,7 @@ impl Trace {
         keys: impl IntoIterator<Item = impl AsRef<[u8]>>,
         progress: &dyn Progress,
     ) -> Result<Self, Error> {
-        let mut builder = TraceBuilder::new(progress);
+        let mut builder = TraceBuilder::new(|chunk| progress.advance(chunk.len() as u64));
         for key in keys {
             builder.push(key.as_ref())?;
         }
@@ -91,23 +106,23 @@ impl Trace {
     }
 }
 
-struct TraceBuilder<'a> {
+struct TraceBuilder<L> {
     trace: Trace,
     batch: KeyList,
-    ids: Vec<KeyId>,
-    progress: &'a dyn Progress,
+    chunk: Vec<KeyId>,
+    listener: L,
 }
 
-impl<'a> TraceBuilder<'a> {
-    fn new(progress: &'a dyn Progress) -> Self {
+impl<L: FnMut(&[KeyId])> TraceBuilder<L> {
+    fn new(listener: L) -> Self {
         Self {
             trace: Trace {
                 interner: Interner::new(),
                 requests: Spool::default(),
             },
             batch: KeyList::default(),
-            ids: Vec::new(),
-            progress,
+            chunk: Vec::new(),
+            listener,
         }
     }
 
@@ -115,28 +130,31 @@ impl<'a> TraceBuilder<'a> {
     fn push(&mut self, key: &[u8]) -> Result<(), Error> {
         self.batch.push(key);
         if self.batch.len() == BATCH {
-            self.flush()?;
+            self.flush(CHUNK)?;
         }
         Ok(())
     }
 
     fn finish(mut self) -> Result<Trace, Error> {
-        self.flush()?;
+        self.flush(0)?;
         if self.trace.requests() == 0 {
             return Err(Error::NoRequests);
         }
         Ok(self.trace)
     }
 
-    fn flush(&mut self) -> Result<(), Error> {
-        self.trace.interner.intern(&self.batch, &mut self.ids)?;
-        self.trace
-            .requests
-            .extend(&self.ids)
-            .map_err(Error::Spool)?;
-        self.progress.advance(self.ids.len() as u64);
+    /// Numbers the batch, and passes the chunk on if it has `enough` requests.
+    fn flush(&mut self, enough: usize) -> Result<(), Error> {
+        self.trace.interner.intern(&self.batch, &mut self.chunk)?;
         self.batch.clear();
-        self.ids.clear();
+        if self.chunk.len() >= enough {
+            self.trace
+                .requests
+                .extend(&self.chunk)
+                .map_err(Error::Spool)?;
+            (self.listener)(&self.chunk);
+            self.chunk.clear();
+        }
         Ok(())
     }
 }
