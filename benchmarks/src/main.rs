@@ -3,6 +3,7 @@
 mod cache;
 mod filter;
 mod measure;
+mod replay;
 mod report;
 
 use std::process::ExitCode;
@@ -28,6 +29,7 @@ struct Cli {
 enum Suite {
     Filter,
     Cache,
+    Replay,
 }
 
 fn main() -> ExitCode {
@@ -36,6 +38,7 @@ fn main() -> ExitCode {
     let outcome = cli.suites.iter().try_for_each(|suite| match suite {
         Suite::Filter => filter::run(&mut report),
         Suite::Cache => cache::run(&mut report),
+        Suite::Replay => replay::run(&mut report),
     });
     match outcome.and_then(|()| report.finish()) {
         Ok(missed) => ExitCode::from(u8::from(cli.check && missed > 0)),
