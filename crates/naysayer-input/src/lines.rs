@@ -16,7 +16,8 @@ const UTF8_MARK: &[u8] = b"\xef\xbb\xbf";
 /// Splits an input into keys, without copying them.
 ///
 /// A key is any bytes. The line end (LF or CRLF) and a UTF-8 byte-order mark at the start are not
-/// part of it, and empty lines are skipped. UTF-16 is refused, since its keys would match nothing.
+/// part of it, and empty lines are skipped. UTF-16, and text whose lines all end in CR alone, are
+/// refused, since their keys would match nothing.
 pub struct Lines {
     input: Input,
     buffer: Vec<u8>,
@@ -46,7 +47,7 @@ impl Lines {
     ///
     /// # Errors
     ///
-    /// If the input fails, is UTF-16, or has a key longer than [`MAX_KEY_BYTES`].
+    /// If the input fails, is refused, or has a key longer than [`MAX_KEY_BYTES`].
     #[inline]
     pub fn next_key(&mut self) -> io::Result<Option<&[u8]>> {
         if self.next_key == self.keys.len() && !self.refill()? {
@@ -117,13 +118,11 @@ impl Lines {
         let first_line = self.lines_split + 1;
         let mut start = 0;
         if first_line == 1 {
-            match bytes {
-                // Keys may be any bytes, so the mark counts only before a UTF-16 ASCII character.
-                [0xff, 0xfe, 1..0x80, 0, ..] | [0xfe, 0xff, 0, 1..0x80, ..] => {
-                    return Err(self.refuse("it is UTF-16 text; save it as UTF-8".into()));
-                }
-                _ if bytes.starts_with(UTF8_MARK) => start = UTF8_MARK.len(),
-                _ => {}
+            if let Some(reason) = foreign_text(bytes, self.ended) {
+                return Err(self.refuse(reason.into()));
+            }
+            if bytes.starts_with(UTF8_MARK) {
+                start = UTF8_MARK.len();
             }
         }
         for newline in memchr::memchr_iter(b'\n', &bytes[fresh..]).map(|at| fresh + at) {
@@ -156,6 +155,25 @@ impl Lines {
             self.input.name(),
             &io::Error::new(ErrorKind::InvalidData, reason),
         )
+    }
+}
+
+/// Why the start of an input is text that would be split into the wrong keys. Keys may be any
+/// bytes, so it takes more than a byte-order mark or a carriage return to say so.
+fn foreign_text(bytes: &[u8], only_line: bool) -> Option<&'static str> {
+    let (line, rest) = bytes.split_at(memchr::memchr(b'\n', bytes)?);
+    match (line, rest) {
+        (
+            [0xff, 0xfe, b' '..=b'~', 0, ..]
+            | [0xfe, 0xff, .., 0]
+            | [0xfe, 0xff, 0, b' '..=b'~', ..],
+            _,
+        )
+        | ([0xff, 0xfe, ..], [_, 0, ..]) => Some("it is UTF-16 text; save it as UTF-8"),
+        ([inner @ .., _], _) if only_line && inner.contains(&b'\r') => {
+            Some("its lines end in CR alone; save it with LF or CRLF line ends")
+        }
+        _ => None,
     }
 }
 

@@ -76,6 +76,9 @@ fn any_bytes_in_any_pieces_split_as_the_obvious_code_does() {
             .map(|line| line.strip_suffix(b"\r").unwrap_or(line))
             .filter(|key| !key.is_empty())
             .collect();
+        if !text.contains(&b'\n') && text.contains(&b'\r') {
+            continue;
+        }
         let trickle = Trickle(Cursor::new(text.clone()), rng.fork());
         assert_eq!(keys_of(trickle).unwrap(), expected, "{text:?}");
     }
@@ -103,9 +106,18 @@ fn the_longest_key_is_read_and_a_longer_one_is_refused_by_line() {
 #[test]
 fn utf16_is_refused_by_name() {
     for encode in [u16::to_le_bytes, u16::to_be_bytes] {
-        let text: Vec<u8> = "\u{feff}a\r\nb".encode_utf16().flat_map(encode).collect();
-        assert!(keys(text).unwrap_err().to_string().contains("UTF-16"));
+        for text in ["\u{feff}a\r\nb", "\u{feff}a", "\u{feff}鍵\n錠"] {
+            let bytes: Vec<u8> = text.encode_utf16().flat_map(encode).collect();
+            assert!(keys(bytes).unwrap_err().to_string().contains("UTF-16"));
+        }
     }
+}
+
+#[test]
+fn lines_that_all_end_in_cr_are_refused_by_name() {
+    assert!(keys("a\rb\r").unwrap_err().to_string().contains("CR alone"));
+    assert_eq!(keys("a\r").unwrap(), [b"a"]);
+    assert_eq!(keys("a\rb\n").unwrap(), [b"a\rb"]);
 }
 
 #[test]
