@@ -12,6 +12,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use crate::arch::{Isa, prefetch, prefetch_to_write};
 use crate::filter::{self, Filter};
 use crate::key::Key;
+use crate::memory::Line;
 use crate::shape::{Probe, with_probe};
 
 /// How many keys' lines are on their way at once.
@@ -25,10 +26,9 @@ const SHORT_BLOCK: usize = 64;
 impl Filter {
     /// Adds every key, and returns how many were new in the sense of [`insert`](Self::insert).
     pub fn insert_batch(&self, keys: impl IntoIterator<Item: Key>) -> usize {
-        let (mut new, mut was_new) = (0, [false; BLOCK]);
+        let mut new = 0;
         hash_in_blocks(self.isa, self.seed(), keys, |_, hashes| {
-            self.insert_block(hashes, &mut was_new);
-            new += was_new[..hashes.len()].iter().filter(|&&new| new).count();
+            new += self.insert_block(hashes);
         });
         new
     }
@@ -40,7 +40,7 @@ impl Filter {
     /// If there are more keys than `was_new` has room for.
     pub fn insert_each(&self, keys: impl IntoIterator<Item: Key>, was_new: &mut [bool]) {
         hash_in_blocks(self.isa, self.seed(), keys, |start, hashes| {
-            self.insert_block(hashes, &mut was_new[start..][..hashes.len()]);
+            self.insert_each_of_block(hashes, &mut was_new[start..][..hashes.len()]);
         });
     }
 
@@ -75,35 +75,71 @@ impl<K: Key> Extend<K> for Filter {
     }
 }
 
-/// Calls [`probe_ahead`], compiled for the filter's shape and instruction set.
-macro_rules! probe_block {
-    ($filter:expr, $hashes:expr, $outcomes:expr, $prefetch:path, $outcome:path) => {
-        with_probe!($filter, |probe| $filter.isa.run(
+/// Evaluates `$body`, compiled for the filter's shape and instruction set.
+macro_rules! specialised {
+    ($filter:expr, |$probe:ident| $body:expr) => {
+        with_probe!($filter, |$probe| $filter.isa.run(
             #[inline(always)]
-            move || probe_ahead(
-                $hashes,
-                $outcomes,
-                #[inline(always)]
-                |hash| probe.lines(hash, $prefetch),
-                #[inline(always)]
-                |hash| $outcome(probe, hash),
-            )
+            move || $body
         ))
     };
 }
 
 // These are not generic, so callers' crates do not compile them again for each type of key.
 impl Filter {
-    fn insert_block(&self, hashes: &[u64], was_new: &mut [bool]) {
-        probe_block!(self, hashes, was_new, prefetch_to_write, filter::insert);
+    /// Only counts, since an atomic write would wait for the store of each earlier outcome.
+    fn insert_block(&self, hashes: &[u64]) -> usize {
+        specialised!(self, |probe| {
+            let mut new = 0;
+            probe_ahead(
+                probe,
+                prefetch_to_write,
+                hashes,
+                &mut [(); BLOCK],
+                #[inline(always)]
+                |hash| new += usize::from(filter::insert(probe, hash)),
+            );
+            new
+        })
+    }
+
+    fn insert_each_of_block(&self, hashes: &[u64], was_new: &mut [bool]) {
+        specialised!(self, |probe| {
+            probe_ahead(
+                probe,
+                prefetch_to_write,
+                hashes,
+                was_new,
+                #[inline(always)]
+                |hash| filter::insert(probe, hash),
+            );
+        });
     }
 
     pub(crate) fn look_up_block(&self, hashes: &[u64], answers: &mut [bool]) {
-        probe_block!(self, hashes, answers, prefetch, filter::contains);
+        specialised!(self, |probe| {
+            probe_ahead(
+                probe,
+                prefetch,
+                hashes,
+                answers,
+                #[inline(always)]
+                |hash| filter::contains(probe, hash),
+            );
+        });
     }
 
     fn fill_block(&mut self, hashes: &[u64]) {
-        probe_block!(self, hashes, &mut [(); BLOCK], prefetch, fill);
+        specialised!(self, |probe| {
+            probe_ahead(
+                probe,
+                prefetch,
+                hashes,
+                &mut [(); BLOCK],
+                #[inline(always)]
+                |hash| fill(probe, hash),
+            );
+        });
     }
 }
 
@@ -118,17 +154,18 @@ fn fill(probe: impl Probe, hash: u64) {
 /// Puts each hash's `outcome` in `outcomes`, having asked for its lines ahead of time.
 #[inline(always)]
 fn probe_ahead<T>(
+    probe: impl Probe,
+    prefetch: impl Fn(&Line),
     hashes: &[u64],
     outcomes: &mut [T],
-    prefetch: impl Fn(u64),
-    outcome: impl Fn(u64) -> T,
+    mut outcome: impl FnMut(u64) -> T,
 ) {
     let (first, later) = hashes.split_at(AHEAD.min(hashes.len()));
     for &hash in first {
-        prefetch(hash);
+        probe.lines(hash, &prefetch);
     }
     for ((slot, &hash), &later) in zip(zip(&mut *outcomes, hashes), later) {
-        prefetch(later);
+        probe.lines(later, &prefetch);
         *slot = outcome(hash);
     }
     for (slot, &hash) in zip(&mut outcomes[later.len()..], &hashes[later.len()..]) {

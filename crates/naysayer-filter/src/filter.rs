@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::arch::Isa;
+use crate::arch::{Isa, prefetch_to_write};
 use crate::builder::Builder;
 use crate::error::Error;
 use crate::key::Key;
@@ -77,7 +77,7 @@ impl Filter {
     pub fn insert<K: Key + ?Sized>(&self, key: &K) -> bool {
         let hash = key.digest(self.seed);
         match self.two_words() {
-            Some(probe) => insert(probe, hash),
+            Some(probe) => insert_now(probe, hash),
             None => self.insert_in_any_shape(hash),
         }
     }
@@ -94,7 +94,7 @@ impl Filter {
 
     #[inline(never)]
     fn insert_in_any_shape(&self, hash: u64) -> bool {
-        with_probe!(self, |probe| insert(probe, hash))
+        with_probe!(self, |probe| insert_now(probe, hash))
     }
 
     #[inline(never)]
@@ -158,13 +158,21 @@ pub(crate) fn contains(probe: impl Probe, hash: u64) -> bool {
 
 #[inline(always)]
 pub(crate) fn insert(probe: impl Probe, hash: u64) -> bool {
-    // Looking first leaves a repeated key's line shared between cores. It also lets the writes
-    // ignore the old value, so that each is one `lock or` and not a compare-and-swap loop.
+    // Looking first spares a repeated key the writes. It also lets them ignore the old value, so
+    // that each is one `lock or` and not a compare-and-swap loop.
     let is_new = !contains(probe, hash);
     if is_new {
         probe.words(hash, |word, mask| _ = word.fetch_or(mask, Relaxed));
     }
     is_new
+}
+
+/// An insert whose lines have not been asked for. Fetching them first to read and then again to
+/// write would cost two exchanges with the core that had them last.
+#[inline(always)]
+fn insert_now(probe: impl Probe, hash: u64) -> bool {
+    probe.lines(hash, prefetch_to_write);
+    insert(probe, hash)
 }
 
 impl fmt::Debug for Filter {

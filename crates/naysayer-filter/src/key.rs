@@ -85,7 +85,7 @@ impl Key for Hashed {
 }
 
 impl Key for [u8] {
-    #[inline]
+    #[inline(always)]
     fn digest(&self, seed: u64) -> u64 {
         xxh3_64_with_seed(self, seed)
     }

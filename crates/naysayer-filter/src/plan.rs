@@ -67,7 +67,7 @@ impl Plan {
             budget = budget.ceil();
             match fastest_shape(capacity, goal, budget as u64) {
                 Some(found) => break found,
-                // Rates above 30%, and some filters of a few lines, need more than the allowance.
+                // Rates above 40%, and some filters of a few lines, need more than the allowance.
                 None => budget *= 1.03,
             }
         };
