@@ -189,6 +189,9 @@ fn a_stray_quote_neither_joins_rows_nor_alters_a_key() {
         assert_eq!(rows.len(), 2, "{rows:?}");
         assert_ends_in(&rows, "line 3: a field opens with a quote");
     }
+    let also_commas = "1\ta,b\n2\t\"c\" d\n3\te,f\n4\tg,h\n";
+    assert_ends_in(&table(also_commas, "2"), "line 2: a field opens");
+
     let mut options = TableOptions::default();
     options.no_quotes = true;
     assert_eq!(

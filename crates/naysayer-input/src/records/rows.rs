@@ -89,14 +89,15 @@ impl<R: BufRead> Rows<R> {
         if let Some((&last @ (b'\n' | b'\r'), before)) = row.split_last() {
             (end, row) = (last, before);
         }
+        let mut is_sound = true;
         if self.quotes && memchr::memchr(b'"', row).is_some() {
-            if !self.quotes_enclose_fields(row) {
-                return Err(RecordError::Quotes { line: self.line });
-            }
+            is_sound = self.quotes_enclose_fields(row);
             self.next_line += line_ends(row);
         }
         self.finish_line(end)?;
-        Ok(true)
+        is_sound
+            .then_some(true)
+            .ok_or(RecordError::Quotes { line: self.line })
     }
 
     fn parse_row(&mut self) -> Result<(), RecordError> {

@@ -32,7 +32,7 @@ pub(super) struct Sample {
     pub(super) separator: u8,
     pub(super) quotes: bool,
     pub(super) rows: Vec<Row>,
-    /// The line of a row whose quotes ended the sample.
+    /// The line of the first row, if its quotes left the sample empty.
     bad_quotes: Option<u64>,
 }
 
@@ -59,6 +59,8 @@ impl Sample {
                     next_line: reader.next_line(),
                     end: reader.span().end,
                 }),
+                // One bad row must not make the right separator look worse than a wrong one.
+                Err(_) if !rows.is_empty() => {}
                 Err(_) => {
                     bad_quotes = Some(reader.line());
                     break;
@@ -97,13 +99,13 @@ impl Sample {
     }
 
     /// `1,5;2` has a decimal comma or a semicolon in its text, and only the user knows which.
+    /// Tabs seldom stand in text, so they win.
     pub(super) fn outranks(&self, other: &Self) -> Result<(), RecordError> {
-        if [self.separator, other.separator] == *b",;"
-            && self.usual_width().1 == other.usual_width().1
-        {
-            return Err(RecordError::layout(
-                "commas and semicolons split the rows equally well; choose one with --separator",
-            ));
+        if self.separator != b'\t' && self.usual_width().1 == other.usual_width().1 {
+            let both = list([[self.separator], [other.separator]]);
+            return Err(RecordError::layout(format!(
+                "two separators ({both}) split the rows equally well; choose one with --separator"
+            )));
         }
         Ok(())
     }
