@@ -26,9 +26,9 @@ impl Head {
     /// Refuses the UTF-16 that some spreadsheets save, whose keys would match nothing.
     pub fn check_encoding(&self) -> Result<(), RecordError> {
         match self.0[..] {
-            [0xFF, 0xFE, 1..0x80, 0, ..] | [0xFE, 0xFF, 0, 1..0x80, ..] => Err(
-                RecordError::Layout("it is UTF-16 text; save it as UTF-8".into()),
-            ),
+            [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..] => Err(RecordError::Layout(
+                "it is UTF-16 text; save it as UTF-8".into(),
+            )),
             _ => Ok(()),
         }
     }

@@ -147,22 +147,21 @@ impl<F: FnMut(&[u8]) -> Result<(), Error>> Reader<'_, F> {
             Some(format) => format,
             None => Format::detect(&self.origin.name, head, has_columns).map_err(refuse)?,
         };
-        if format != Format::OracleGeneral {
-            head.check_encoding()?;
-        }
         if has_columns && !matches!(format, Format::Table | Format::JsonLines) {
             return Err(refuse(format!(
                 "it is read as {format}, which has no columns to choose"
             )));
         }
-        let count = |byte| memchr::memchr_iter(byte, head.bytes()).count();
-        if !matches!(format, Format::Table | Format::OracleGeneral)
-            && count(b'\n') == 0
-            && count(b'\r') > 1
-        {
-            return Err(refuse(
-                "its lines end in a bare carriage return; save it with LF or CRLF",
-            ));
+        // The readers of the other formats make these checks themselves.
+        if matches!(
+            format,
+            Format::JsonLines | Format::AccessLog | Format::RedisMonitor
+        ) {
+            head.check_encoding()?;
+            let count = |byte| memchr::memchr_iter(byte, head.bytes()).count();
+            if count(b'\n') == 0 && count(b'\r') > 1 {
+                return Err(refuse("its lines end in CR alone; save it with LF or CRLF"));
+            }
         }
         Ok(format)
     }
