@@ -1,0 +1,65 @@
+//! Looks a batch of keys up.
+//!
+//! SQLite has no round trip to save, so a batch is one transaction and one prepared statement.
+
+use naysayer::Row;
+use naysayer::source::Load;
+use rusqlite::params_from_iter;
+use rusqlite::types::ValueRef;
+
+use super::error::Error;
+use super::pool::View;
+use super::shape::Shape;
+use super::sql::{list, parameter, quote};
+use crate::row::{RowWriter, Value};
+
+pub(super) fn run(view: &mut View<'_>, load: &Load) -> Result<Vec<Option<Row>>, Error> {
+    let shape = view.shape()?;
+    shape.check_format(load.keys().format())?;
+    if load.wants_rows() && !shape.unique {
+        return Err(Error::Other(naysayer::Error::NotUnique.into()));
+    }
+    let mut statement = view
+        .connection
+        .prepare_cached(&query(&shape, load.wants_rows()))?;
+    let mut writer = RowWriter::default();
+    let mut answers = Vec::with_capacity(load.keys().len());
+    for key in load.keys().iter() {
+        let mut rows = statement.query(params_from_iter(key.parts().map(parameter)))?;
+        answers.push(match rows.next()? {
+            Some(row) if load.wants_rows() => Some(to_json(&shape, row, &mut writer)?),
+            Some(_) => Some(Row::default()),
+            None => None,
+        });
+    }
+    Ok(answers)
+}
+
+fn query(shape: &Shape, wants_rows: bool) -> String {
+    let columns = if wants_rows {
+        list(shape.served_columns.iter().map(|name| quote(name)), ", ")
+    } else {
+        "1".into()
+    };
+    let equal = list(shape.key_names().map(|name| quote(name) + " = ?"), " AND ");
+    format!(
+        "SELECT {columns} FROM {} WHERE {equal} LIMIT 1",
+        quote(&shape.table)
+    )
+}
+
+fn to_json(shape: &Shape, row: &rusqlite::Row<'_>, writer: &mut RowWriter) -> Result<Row, Error> {
+    for (index, name) in shape.served_columns.iter().enumerate() {
+        let value = match row.get_ref(index)? {
+            ValueRef::Null => Value::Null,
+            ValueRef::Integer(value) => Value::Integer(value),
+            ValueRef::Real(value) => Value::Float(value),
+            ValueRef::Text(text) => Value::Text(text),
+            ValueRef::Blob(bytes) => Value::Blob(bytes),
+        };
+        writer
+            .column(name, value)
+            .map_err(|error| Error::Other(error.into()))?;
+    }
+    Ok(writer.finish())
+}

@@ -1,0 +1,130 @@
+//! SQLite, followed through triggers that write a ring of changed keys.
+
+mod error;
+mod follow;
+mod load;
+mod log;
+mod pool;
+mod raise;
+mod scan;
+mod shape;
+mod sql;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use naysayer::feed::{Context, Freshness, Subscription};
+use naysayer::source::{Description, Load, Scan, ScanComplete};
+use naysayer::{BoxError, Feed, Row, Source, async_trait};
+use tokio::sync::Semaphore;
+
+use self::log::Log;
+use self::pool::{Patience, Pool};
+use crate::{Connector, Table};
+
+/// How long work that has no deadline of its own waits for another process's lock.
+const LOCK_WAIT: Patience = Patience::ForLocks(Duration::from_secs(3));
+/// Each load takes a thread and a page cache. The feed and the scan are not counted, so that
+/// lookups cannot starve them.
+const MAX_LOADS: usize = 8;
+
+pub(crate) struct Sqlite {
+    pool: Arc<Pool>,
+    loads: Arc<Semaphore>,
+}
+
+impl Sqlite {
+    pub(crate) async fn open(path: &str, table: Table) -> Result<Self, BoxError> {
+        let pool = Arc::new(Pool::new(path, table)?);
+        pool.read(LOCK_WAIT, |_| Ok(())).await?;
+        Ok(Self {
+            pool,
+            loads: Arc::new(Semaphore::new(MAX_LOADS)),
+        })
+    }
+}
+
+#[async_trait]
+impl Source for Sqlite {
+    async fn describe(&self) -> Result<Description, BoxError> {
+        let shape = self.pool.read(LOCK_WAIT, |view| view.shape()).await?;
+        let path = self.pool.path().as_os_str().as_encoded_bytes();
+        let names = format!("\0{}\0{}", shape.table, shape.key_list());
+        Ok(Description::new(shape.format.clone())
+            .unique(shape.unique)
+            .fingerprint([b"sqlite\0", path, names.as_bytes()].concat()))
+    }
+
+    async fn load(&self, load: Load) -> Result<Vec<Option<Row>>, BoxError> {
+        let turn = Arc::clone(&self.loads).acquire_owned().await?;
+        let patience = Patience::Until(load.deadline().into_std());
+        let rows = self.pool.read(patience, move |view| {
+            // Held by the thread, which goes on when the caller's future is dropped.
+            let _turn = turn;
+            load::run(view, &load)
+        });
+        Ok(rows.await?)
+    }
+
+    async fn scan(&self, scan: Scan) -> Result<ScanComplete, BoxError> {
+        scan::run(&self.pool, scan.sink()).await?;
+        Ok(scan.complete())
+    }
+
+    async fn estimate_rows(&self) -> Result<Option<u64>, BoxError> {
+        let rows = self.pool.read(LOCK_WAIT, |view| {
+            let count = format!("SELECT count(*) FROM {}", sql::quote(&view.shape()?.table));
+            Ok(view
+                .connection
+                .query_row(&count, [], |row| row.get::<_, i64>(0))?)
+        });
+        Ok(rows.await?.try_into().ok())
+    }
+}
+
+#[async_trait]
+impl Feed for Sqlite {
+    async fn open(&self, context: &Context) -> Result<Subscription, BoxError> {
+        follow::subscribe(&self.pool, context, None).await
+    }
+
+    async fn resume(&self, context: &Context, position: &[u8]) -> Result<Subscription, BoxError> {
+        follow::subscribe(&self.pool, context, Some(position)).await
+    }
+
+    fn freshness(&self) -> Freshness {
+        Freshness::Proved
+    }
+}
+
+#[async_trait]
+impl Connector for Sqlite {
+    async fn missing_setup(&self) -> Result<Option<String>, BoxError> {
+        let statements = self.pool.read(LOCK_WAIT, |view| {
+            Log::of(&*view.shape()?).missing_setup(view.connection)
+        });
+        Ok(statements.await?)
+    }
+
+    async fn setup(&self) -> Result<(), BoxError> {
+        // Looks first, so that a database that is already set up need not be writable.
+        if self.missing_setup().await?.is_none() {
+            return Ok(());
+        }
+        let install = self.pool.write(LOCK_WAIT, |view| {
+            let statements = Log::of(&*view.shape()?).missing_setup(view.connection)?;
+            Ok(view
+                .connection
+                .execute_batch(&statements.unwrap_or_default())?)
+        });
+        Ok(install.await?)
+    }
+
+    async fn teardown(&self) -> Result<Vec<String>, BoxError> {
+        let table = self.pool.table_name().to_owned();
+        let remove = self
+            .pool
+            .write(LOCK_WAIT, move |view| log::remove(view.connection, &table));
+        Ok(remove.await?)
+    }
+}

@@ -1,0 +1,263 @@
+//! Connections to whichever file has the database's name now, used from the blocking pool.
+
+use std::cell::Cell;
+use std::fs::{self, Metadata};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant, SystemTime};
+use std::{io, thread};
+
+use parking_lot::{Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
+
+use super::error::Error;
+use super::shape::Shape;
+use crate::Table;
+
+const PAGE_CACHE_KIB: i32 = 1024;
+const STEPS_BETWEEN_DEADLINE_CHECKS: i32 = 100_000;
+
+#[derive(Clone, Copy)]
+pub(super) enum Patience {
+    /// Wait this long for locks, and then run to the end.
+    ForLocks(Duration),
+    /// Stop at this moment, whether waiting or running.
+    Until(Instant),
+}
+
+thread_local! {
+    /// When to stop waiting for a lock, and whether to stop running then too. SQLite's busy handler
+    /// takes no state.
+    static DEADLINE: Cell<(Instant, bool)> = Cell::new((Instant::now(), false));
+}
+
+pub(super) struct Pool {
+    path: PathBuf,
+    table: Table,
+    /// `table` with the key that it first turned out to have, so that a migration which changes
+    /// the primary key cannot change what clients' keys mean.
+    pinned: OnceLock<Table>,
+    /// Read-locked while a connection is in use.
+    file: RwLock<File>,
+}
+
+/// Connections that all have the same file open.
+#[derive(Default)]
+struct File {
+    identity: Identity,
+    idle: Mutex<Vec<Handle>>,
+}
+
+/// Tells files apart: one that is renamed into place changes nothing that SQLite reports.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct Identity {
+    device: u64,
+    pub(super) inode: u64,
+}
+
+struct Handle {
+    connection: Connection,
+    modified: Option<SystemTime>,
+    shape: Option<(i64, Arc<Shape>)>,
+}
+
+/// The database within one transaction.
+pub(super) struct View<'a> {
+    pub(super) connection: &'a Connection,
+    pub(super) identity: Identity,
+    pub(super) schema_version: i64,
+    pool: &'a Pool,
+    shape: &'a mut Option<(i64, Arc<Shape>)>,
+}
+
+impl View<'_> {
+    /// The table as this transaction sees it.
+    pub(super) fn shape(&mut self) -> Result<Arc<Shape>, Error> {
+        match self.shape {
+            Some((version, shape)) if *version == self.schema_version => Ok(Arc::clone(shape)),
+            _ => {
+                let Pool { table, pinned, .. } = self.pool;
+                let shape = Arc::new(Shape::read(self.connection, pinned.get().unwrap_or(table))?);
+                pinned.get_or_init(|| table.clone().key(shape.key_names()));
+                *self.shape = Some((self.schema_version, Arc::clone(&shape)));
+                Ok(shape)
+            }
+        }
+    }
+}
+
+impl Pool {
+    pub(super) fn new(path: &str, table: Table) -> Result<Self, Error> {
+        Ok(Self {
+            path: std::path::absolute(path).map_err(|cause| cannot_open(path.as_ref(), cause))?,
+            table,
+            pinned: OnceLock::new(),
+            file: RwLock::default(),
+        })
+    }
+
+    pub(super) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub(super) fn table_name(&self) -> &str {
+        &self.table.name
+    }
+
+    /// Starts `work` at once, in a read transaction.
+    pub(super) fn read<T, W>(
+        self: &Arc<Self>,
+        patience: Patience,
+        work: W,
+    ) -> impl Future<Output = Result<T, Error>> + use<T, W>
+    where
+        T: Send + 'static,
+        W: FnOnce(&mut View<'_>) -> Result<T, Error> + Send + 'static,
+    {
+        self.spawn(patience, TransactionBehavior::Deferred, work)
+    }
+
+    /// Runs `work` in a write transaction, which is committed if it succeeds.
+    pub(super) async fn write<T: Send + 'static>(
+        self: &Arc<Self>,
+        patience: Patience,
+        work: impl FnOnce(&mut View<'_>) -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, Error> {
+        let result = self
+            .spawn(patience, TransactionBehavior::Immediate, work)
+            .await;
+        result.map_err(|error| match error {
+            Error::Sqlite(cause) if cause.sqlite_error_code() == Some(ErrorCode::ReadOnly) => {
+                Error::ReadOnly
+            }
+            other => other,
+        })
+    }
+
+    fn spawn<T, W>(
+        self: &Arc<Self>,
+        patience: Patience,
+        behavior: TransactionBehavior,
+        work: W,
+    ) -> impl Future<Output = Result<T, Error>> + use<T, W>
+    where
+        T: Send + 'static,
+        W: FnOnce(&mut View<'_>) -> Result<T, Error> + Send + 'static,
+    {
+        let pool = Arc::clone(self);
+        let task = tokio::task::spawn_blocking(move || {
+            DEADLINE.set(match patience {
+                Patience::ForLocks(wait) => (Instant::now() + wait, false),
+                Patience::Until(deadline) => (deadline, true),
+            });
+            pool.run(behavior, work)
+        });
+        async { task.await.map_err(|panic| Error::Other(panic.into()))? }
+    }
+
+    fn run<T>(
+        &self,
+        behavior: TransactionBehavior,
+        work: impl FnOnce(&mut View<'_>) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let (file, modified) = self.current_file()?;
+        let idle = file.idle.lock().pop();
+        let mut handle = idle.map_or_else(|| self.connect(), Ok)?;
+        if std::mem::replace(&mut handle.modified, modified) != modified {
+            // SQLite does not always notice a file that is overwritten in place.
+            handle.connection.release_memory()?;
+        }
+
+        let transaction = handle.connection.transaction_with_behavior(behavior)?;
+        let schema_version = (transaction.prepare_cached("PRAGMA schema_version")?)
+            .query_row([], |row| row.get(0))?;
+        let result = work(&mut View {
+            connection: &transaction,
+            identity: file.identity,
+            schema_version,
+            pool: self,
+            shape: &mut handle.shape,
+        })?;
+        transaction.commit()?;
+        // After an error the connection is closed instead, and whatever it had cached goes with it.
+        file.idle.lock().push(handle);
+        Ok(result)
+    }
+
+    /// Closes every connection to a file that has been replaced before any is made to its successor.
+    /// The two would share a `-shm` file by name, and closing either would drop the other's locks.
+    fn current_file(&self) -> Result<(RwLockReadGuard<'_, File>, Option<SystemTime>), Error> {
+        let metadata = self.metadata()?;
+        let file = self.file.read();
+        if file.identity == Identity::of(&metadata) {
+            return Ok((file, metadata.modified().ok()));
+        }
+        drop(file);
+        let mut file = self.file.write();
+        let identity = Identity::of(&self.metadata()?);
+        if file.identity != identity {
+            file.idle.get_mut().clear();
+            file.identity = identity;
+        }
+        Ok((RwLockWriteGuard::downgrade(file), None))
+    }
+
+    /// Does not open the file: closing it again would drop the locks that SQLite holds on it.
+    fn metadata(&self) -> Result<Metadata, Error> {
+        match fs::metadata(&self.path) {
+            Ok(metadata) if metadata.is_dir() => Err(io::ErrorKind::IsADirectory.into()),
+            other => other,
+        }
+        .map_err(|cause| cannot_open(&self.path, cause))
+    }
+
+    fn connect(&self) -> Result<Handle, Error> {
+        // No CREATE, so that a mistyped path makes no database. A reader needs write access to roll
+        // back after a writer's crash; SQLite falls back to reading if the file denies it.
+        let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+        let mut connection = Connection::open_with_flags(&self.path, flags)?;
+        // SQLite's own handler sleeps up to 100 ms, and so keeps missing a busy writer's pauses.
+        connection.busy_handler(Some(|_| {
+            thread::sleep(Duration::from_micros(500));
+            Instant::now() < DEADLINE.get().0
+        }))?;
+        let past_deadline = || matches!(DEADLINE.get(), (at, true) if Instant::now() >= at);
+        connection.progress_handler(STEPS_BETWEEN_DEADLINE_CHECKS, Some(past_deadline))?;
+        match connection.pragma_update(None, "cache_size", -PAGE_CACHE_KIB) {
+            Err(error) if error.sqlite_error_code() == Some(ErrorCode::NotADatabase) => {
+                let cause = io::Error::other("it is not a SQLite database, or is encrypted");
+                return Err(cannot_open(&self.path, cause));
+            }
+            result => result?,
+        }
+        Ok(Handle {
+            connection,
+            modified: None,
+            shape: None,
+        })
+    }
+}
+
+impl Identity {
+    #[cfg(unix)]
+    fn of(metadata: &Metadata) -> Self {
+        use std::os::unix::fs::MetadataExt;
+        Self {
+            device: metadata.dev(),
+            inode: metadata.ino(),
+        }
+    }
+
+    /// Windows does not let a file be replaced while SQLite has it open.
+    #[cfg(not(unix))]
+    fn of(_: &Metadata) -> Self {
+        Self::default()
+    }
+}
+
+fn cannot_open(path: &Path, cause: io::Error) -> Error {
+    Error::Open {
+        path: path.into(),
+        cause,
+    }
+}

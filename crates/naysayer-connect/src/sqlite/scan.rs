@@ -1,0 +1,182 @@
+//! Reads every key, a page at a time.
+//!
+//! Each page is a transaction of its own. One long one would block writers in rollback mode, and
+//! checkpoints in WAL mode. A row that moves behind the cursor in between is in the change log.
+
+use std::sync::Arc;
+
+use naysayer::BoxError;
+use naysayer::key::Keys;
+use naysayer::source::ScanSink;
+use rusqlite::params_from_iter;
+use rusqlite::types::ValueRef;
+
+use super::LOCK_WAIT;
+use super::error::{Error, refuse};
+use super::pool::{Identity, Pool, View};
+use super::shape::{Order, Shape};
+use super::sql::{list, push_key, quote};
+
+const PAGE_ROWS: usize = 32_768;
+const PAGE_BYTES: usize = 4 << 20;
+
+/// Where the next page starts.
+#[derive(Clone)]
+struct Cursor {
+    /// The file and schema that the values mean something in: `VACUUM` renumbers rowids.
+    database: (Identity, i64),
+    after: Vec<Stored>,
+}
+
+/// A value exactly as it is stored. `rusqlite`'s own cannot hold text that is not UTF-8.
+#[derive(Clone)]
+enum Stored {
+    Other(rusqlite::types::Value),
+    Text(Vec<u8>),
+}
+
+struct Page {
+    keys: Keys,
+    keyless_rows: u64,
+    next: Option<Cursor>,
+}
+
+pub(super) async fn run(pool: &Arc<Pool>, sink: &ScanSink) -> Result<(), BoxError> {
+    let start_page = |cursor: Option<Cursor>, keys: Keys| {
+        let sink = sink.clone();
+        pool.read(LOCK_WAIT, move |view| read_page(view, cursor, keys, &sink))
+    };
+    let (mut cursor, mut spare, mut keyless_rows) = (None, sink.batch(), 0);
+    let mut reading = start_page(None, sink.batch());
+    loop {
+        let page = match reading.await {
+            // Waiting out a writer beats starting over. The guard gives up when its feed does.
+            Err(Error::Locked) => {
+                reading = start_page(cursor.clone(), sink.batch());
+                continue;
+            }
+            page => page?,
+        };
+        keyless_rows += page.keyless_rows;
+        cursor = page.next;
+        if cursor.is_none() {
+            sink.add(&page.keys)?;
+            break;
+        }
+        // The next page is read while this one goes into the filter.
+        reading = start_page(cursor.clone(), spare);
+        sink.add(&page.keys)?;
+        spare = page.keys;
+    }
+    if keyless_rows > 0 {
+        tracing::warn!(
+            rows = keyless_rows,
+            "some rows cannot be looked up: their key is too long, or not of its column's type"
+        );
+    }
+    Ok(())
+}
+
+fn read_page(
+    view: &mut View<'_>,
+    cursor: Option<Cursor>,
+    mut keys: Keys,
+    sink: &ScanSink,
+) -> Result<Page, Error> {
+    let shape = view.shape()?;
+    shape.check_format(keys.format())?;
+    let database = (view.identity, view.schema_version);
+    match &cursor {
+        Some(cursor) if cursor.database != database => {
+            refuse!("the schema changed, or the file was replaced, during the scan");
+        }
+        None if !shape.indexed => {
+            tracing::warn!(
+                "no index starts with a key column, so each query reads the whole table"
+            );
+        }
+        _ => {}
+    }
+
+    let after = cursor.as_ref().map_or(&[][..], |cursor| &cursor.after);
+    let (query, cursor_columns) = query(&shape, !after.is_empty());
+    let mut statement = view.connection.prepare_cached(&query)?;
+    let mut rows = statement.query(params_from_iter(after.iter().map(Stored::as_parameter)))?;
+    let (mut keyless_rows, mut next) = (0, None);
+    keys.clear();
+    while let Some(row) = rows.next()? {
+        if !push_key(&mut keys, &shape.format, row) {
+            let is_null = |index| matches!(row.get_ref(index), Ok(ValueRef::Null));
+            keyless_rows += u64::from(!(0..shape.format.columns().len()).any(is_null));
+        } else if keys.len() >= PAGE_ROWS || keys.size_in_bytes() >= PAGE_BYTES {
+            if shape.order.is_none() {
+                sink.add(&keys).map_err(Error::Other)?;
+                keys.clear();
+                continue;
+            }
+            // The row has a key, so none of these is NULL, and comparisons with them are decided.
+            let after = cursor_columns
+                .iter()
+                .map(|&index| Stored::new(row.get_ref(index)?));
+            let after = after.collect::<Result<_, _>>()?;
+            next = Some(Cursor { database, after });
+            break;
+        }
+    }
+    Ok(Page {
+        keys,
+        keyless_rows,
+        next,
+    })
+}
+
+/// Selects the key's columns first. Also returns where the order's columns are among those selected.
+fn query(shape: &Shape, has_cursor: bool) -> (String, Vec<usize>) {
+    let mut selected: Vec<_> = shape.key_names().collect();
+    let (mut tail, mut cursor_columns) = (String::new(), Vec::new());
+    if let Some(Order {
+        columns,
+        descending,
+    }) = &shape.order
+    {
+        for column in columns {
+            let index = selected.iter().position(|name| name == column);
+            cursor_columns.push(index.unwrap_or_else(|| {
+                selected.push(column);
+                selected.len() - 1
+            }));
+        }
+        let (beyond, direction) = if *descending {
+            ("<", " DESC")
+        } else {
+            (">", "")
+        };
+        let each = |suffix| list(columns.iter().map(|name| quote(name) + suffix), ", ");
+        if has_cursor {
+            let parameters = vec!["?"; columns.len()].join(", ");
+            tail = format!(" WHERE ({}) {beyond} ({parameters})", each(""));
+        }
+        tail += &format!(" ORDER BY {}", each(direction));
+    }
+    let selected = list(selected.into_iter().map(quote), ", ");
+    (
+        format!("SELECT {selected} FROM {}{tail}", quote(&shape.table)),
+        cursor_columns,
+    )
+}
+
+impl Stored {
+    fn new(value: ValueRef<'_>) -> Result<Self, Error> {
+        Ok(match value {
+            ValueRef::Text(text) => Self::Text(text.into()),
+            other => Self::Other(other.try_into().map_err(rusqlite::Error::from)?),
+        })
+    }
+
+    fn as_parameter(&self) -> ValueRef<'_> {
+        match self {
+            Self::Other(value) => value.into(),
+            Self::Text(text) => ValueRef::Text(text),
+        }
+    }
+}
