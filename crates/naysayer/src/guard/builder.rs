@@ -173,6 +173,15 @@ impl Builder {
         Ok(())
     }
 
+    /// Creates the state directory, if there is one, and checks that a start could lock and write it.
+    ///
+    /// # Errors
+    ///
+    /// If it could not.
+    pub fn prepare_state_directory(&self) -> Result<(), StartError> {
+        (self.state_directory.iter()).try_for_each(|path| Directory::lock(path).map(drop))
+    }
+
     /// Starts the guard on the current Tokio runtime.
     ///
     /// It returns as soon as the source has described its table. The guard answers from then on,

@@ -50,6 +50,12 @@ impl Keys {
         self.ends.clear();
     }
 
+    /// Removes all but the first `len` keys.
+    pub fn truncate(&mut self, len: usize) {
+        self.ends.truncate(len);
+        self.bytes.truncate(self.ends.last().copied().unwrap_or(0));
+    }
+
     /// The number of keys.
     #[inline]
     pub fn len(&self) -> usize {
