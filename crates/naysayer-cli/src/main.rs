@@ -4,6 +4,8 @@ mod filter;
 mod lab;
 mod output;
 mod replay;
+mod serve;
+mod source;
 
 use std::io;
 use std::process::ExitCode;
@@ -20,6 +22,12 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Guard tables, and answer Redis clients
+    Serve(Box<serve::Args>),
+    /// Create what a guard's feed needs in the database
+    Setup(serve::SetupArgs),
+    /// Remove all that setup created
+    Teardown(serve::Target),
     /// Size, build and query Bloom filter files
     Filter(filter::Args),
     /// Find the policy, cache size and filter that an access log calls for
@@ -30,6 +38,9 @@ enum Command {
 
 fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
+        Command::Serve(args) => serve::run(*args),
+        Command::Setup(args) => serve::setup(args),
+        Command::Teardown(target) => serve::teardown(target),
         Command::Filter(args) => filter::run(args),
         Command::Replay(args) => replay::run(args),
         Command::Lab(args) => lab::run(args),

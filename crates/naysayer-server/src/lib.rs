@@ -1,1 +1,38 @@
-//! Serves Naysayer guards over the Redis protocol and HTTP.
+//! Serves [guards](naysayer::Guard) to Redis clients, and their status over HTTP.
+//!
+//! ```
+//! use naysayer_server::{Server, config::ServerConfig};
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), naysayer::BoxError> {
+//! # let (guards, shutdown) = (Vec::new(), async {});
+//! let mut config = ServerConfig::default();
+//! config.listen = "127.0.0.1:0".parse()?;
+//! config.http = "127.0.0.1:0".parse()?;
+//!
+//! let server = Server::bind(&config).await?;
+//! println!("redis-cli -p {}", server.address().port());
+//! server.run(guards, shutdown).await?;
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! The guards can be any, or those of a [configuration file](config::Config), which [`Tables`] starts.
+
+pub mod config;
+mod error;
+mod http;
+mod listener;
+mod names;
+mod password;
+mod resp;
+mod server;
+mod shared;
+mod tables;
+mod tls;
+
+pub use crate::error::Error;
+pub use crate::server::Server;
+pub use crate::tables::Tables;
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -1,0 +1,89 @@
+//! The flags of `naysayer serve`.
+
+use std::env;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use naysayer::OnStale;
+use naysayer_server::config::{GuardConfig, Secret, ServerConfig, TlsConfig, values};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Guard")]
+#[group(conflicts_with = "config")]
+pub(super) struct GuardFlags {
+    /// How stale an answer may be [default: 2s]
+    #[arg(long, value_name = "TIME", value_parser = values::duration)]
+    max_lag: Option<Duration>,
+    /// The filter's false-positive rate [default: 0.01]
+    #[arg(short = 'p', long, value_parser = values::rate)]
+    rate: Option<f64>,
+    /// The cache's memory [default: 64MiB]
+    #[arg(long, value_name = "SIZE", value_parser = values::size)]
+    cache_size: Option<u64>,
+    /// What a lookup gets while the guard is not known to be fresh [default: database]
+    #[arg(long, value_name = "database|error", value_parser = values::on_stale)]
+    on_stale: Option<OnStale>,
+    /// How often to save the filter under --state [default: 5m]
+    #[arg(long, value_name = "TIME", value_parser = values::duration)]
+    snapshot_interval: Option<Duration>,
+    /// How often to scan the table again [default: 1h with --feed app, otherwise never]
+    #[arg(long, value_name = "TIME", value_parser = values::duration)]
+    rescan_interval: Option<Duration>,
+}
+
+impl GuardFlags {
+    pub(super) fn apply(self, guard: &mut GuardConfig) {
+        guard.max_lag = self.max_lag;
+        guard.rate = self.rate;
+        guard.cache_size = self.cache_size;
+        guard.on_stale = self.on_stale;
+        guard.snapshot_interval = self.snapshot_interval;
+        guard.rescan_interval = self.rescan_interval;
+    }
+}
+
+/// These override a configuration file, so that replicas can share one.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Server")]
+pub(super) struct ServerFlags {
+    /// Where Redis clients connect [default: 127.0.0.1:6380]
+    #[arg(long, value_name = "ADDRESS", value_parser = values::address)]
+    listen: Option<SocketAddr>,
+    /// Where the dashboard, metrics and health checks are [default: 127.0.0.1:9380]
+    #[arg(long, value_name = "ADDRESS", value_parser = values::address)]
+    http: Option<SocketAddr>,
+    /// Keep snapshots here, so that a restart needs no scan
+    #[arg(long, value_name = "DIR")]
+    state: Option<PathBuf>,
+    /// Listen beyond loopback even though NAYSAYER_PASSWORD is not set
+    #[arg(long)]
+    allow_unauthenticated: bool,
+    /// Make Redis clients use TLS, with the certificate in this PEM file
+    #[arg(long, value_name = "FILE", requires = "tls_key")]
+    tls_certificate: Option<PathBuf>,
+    /// The PEM file with its private key
+    #[arg(long, value_name = "FILE", requires = "tls_certificate")]
+    tls_key: Option<PathBuf>,
+}
+
+impl ServerFlags {
+    pub(super) fn apply(self, server: &mut ServerConfig) -> Result<()> {
+        server.listen = self.listen.unwrap_or(server.listen);
+        server.http = self.http.unwrap_or(server.http);
+        server.state = self.state.or(server.state.take());
+        server.allow_unauthenticated |= self.allow_unauthenticated;
+        if let Some((certificate, key)) = self.tls_certificate.zip(self.tls_key) {
+            server.tls = Some(TlsConfig::new(certificate, key));
+        }
+        // There is no flag for it, since other users can read a command line.
+        if let Some(password) = env::var_os("NAYSAYER_PASSWORD") {
+            let password = password
+                .into_string()
+                .map_err(|_| anyhow!("NAYSAYER_PASSWORD is not UTF-8"))?;
+            server.password = Some(Secret::new(password));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,72 @@
+//! What a server needs from the operating system.
+
+use std::io;
+
+use naysayer_server::config::Limits;
+
+/// Files kept back from clients: for HTTP, databases and snapshots.
+const RESERVED_FILES: u64 = 512;
+
+/// Raises the limit on open files to fit `max_connections`, or else lowers that to fit the limit.
+pub(super) fn fit_open_files(limits: &mut Limits) -> io::Result<()> {
+    let wanted = limits.max_connections as u64 + RESERVED_FILES;
+    let allowed = rlimit::increase_nofile_limit(wanted)?;
+    if allowed < wanted {
+        limits.max_connections = allowed.saturating_sub(RESERVED_FILES).max(allowed / 2) as usize;
+        let max_connections = limits.max_connections;
+        tracing::warn!(
+            max_connections,
+            "lowered max_connections to fit the limit on open files"
+        );
+    }
+    Ok(())
+}
+
+/// Completes at the first SIGTERM or SIGINT from now on. A second one ends the process.
+pub(crate) fn stop_signal() -> io::Result<impl Future<Output = ()>> {
+    let mut signals = Signals::new()?;
+    Ok(async move {
+        signals.next().await;
+        tokio::spawn(async move {
+            signals.next().await;
+            tracing::warn!("stopping at once");
+            std::process::exit(2);
+        });
+    })
+}
+
+#[cfg(unix)]
+struct Signals([tokio::signal::unix::Signal; 2]);
+
+#[cfg(unix)]
+impl Signals {
+    fn new() -> io::Result<Self> {
+        use tokio::signal::unix::{SignalKind, signal};
+        Ok(Self([
+            signal(SignalKind::terminate())?,
+            signal(SignalKind::interrupt())?,
+        ]))
+    }
+
+    async fn next(&mut self) {
+        let [terminate, interrupt] = &mut self.0;
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    }
+}
+
+#[cfg(windows)]
+struct Signals(tokio::signal::windows::CtrlC);
+
+#[cfg(windows)]
+impl Signals {
+    fn new() -> io::Result<Self> {
+        tokio::signal::windows::ctrl_c().map(Self)
+    }
+
+    async fn next(&mut self) {
+        self.0.recv().await;
+    }
+}

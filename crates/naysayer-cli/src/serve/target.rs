@@ -1,0 +1,36 @@
+//! What `serve`, `setup` and `teardown` act on: a configuration file, or one table.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use naysayer_server::config::{Config, GuardConfig};
+
+use crate::source::SourceArgs;
+
+#[derive(clap::Args)]
+pub(crate) struct Target {
+    /// A configuration file with any number of guards, in place of --source and --table
+    #[arg(
+        value_name = "CONFIG.toml",
+        required_unless_present = "source",
+        conflicts_with = "SourceArgs"
+    )]
+    config: Option<PathBuf>,
+    #[command(flatten)]
+    source: SourceArgs,
+}
+
+impl Target {
+    /// The checked configuration. `tune` completes a guard that was given by flags.
+    pub(super) fn load(self, tune: impl FnOnce(&mut GuardConfig)) -> Result<Config> {
+        if let Some(path) = self.config {
+            return Ok(Config::load(path)?);
+        }
+        let (name, mut guard) = self.source.guard()?;
+        tune(&mut guard);
+        let mut config = Config::default();
+        config.guards.insert(name, guard);
+        config.check_guards()?;
+        Ok(config)
+    }
+}

@@ -1,0 +1,42 @@
+//! The flags that name a table, for every command that opens one.
+
+use anyhow::{Context, Result};
+use naysayer_server::config::{GuardConfig, Secret};
+
+/// A table and its key.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Table")]
+pub(crate) struct SourceArgs {
+    /// The database, as sqlite:PATH. ${NAME} stands for that environment variable
+    #[arg(long, value_name = "URL", requires = "table")]
+    source: Option<String>,
+    /// The table to guard
+    #[arg(long, requires = "source")]
+    table: Option<String>,
+    /// The guard's name, which clients put before each key [default: the table's]
+    #[arg(long)]
+    name: Option<String>,
+    /// The columns to look rows up by [default: the primary key]
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    key: Vec<String>,
+    /// The columns that GET returns [default: the key]
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    columns: Vec<String>,
+    /// "app", if the application announces its writes [default: the database's own feed]
+    #[arg(long, value_name = "URL|app")]
+    feed: Option<String>,
+}
+
+impl SourceArgs {
+    /// The guard's name, and its settings as far as these flags go.
+    pub(crate) fn guard(self) -> Result<(String, GuardConfig)> {
+        let (source, table) = (self.source.zip(self.table)).context("give --source and --table")?;
+        let mut guard = GuardConfig::default();
+        guard.source = Secret::expand(&source).context("--source")?;
+        guard.feed = (self.feed.as_deref().map(Secret::expand).transpose()).context("--feed")?;
+        guard.table = Some(table.clone());
+        guard.key = self.key;
+        guard.columns = self.columns;
+        Ok((self.name.unwrap_or(table), guard))
+    }
+}

@@ -1,0 +1,88 @@
+//! One guard's settings.
+
+use std::path::Path;
+use std::time::Duration;
+
+use naysayer::cache::Policy;
+use naysayer::{Builder, Guard, OnStale};
+use naysayer_connect::Table;
+use serde::Deserialize;
+
+use super::Secret;
+use super::values::from_toml;
+use crate::names;
+
+/// A `[guards.NAME]` table. What is left out has the default of [`Builder`].
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct GuardConfig {
+    /// The database's URL.
+    pub source: Secret,
+    /// The table. The default is the guard's name.
+    pub table: Option<String>,
+    /// The key's columns. The default is the primary key.
+    pub key: Vec<String>,
+    /// The columns that `GET` returns. The default is the key.
+    pub columns: Vec<String>,
+    /// `app`, for an [`AppFeed`](naysayer::feed::AppFeed). The default is the database's own feed.
+    pub feed: Option<Secret>,
+    /// See [`Builder::max_lag`].
+    #[serde(deserialize_with = "from_toml::duration")]
+    pub max_lag: Option<Duration>,
+    /// See [`Builder::rate`].
+    #[serde(deserialize_with = "from_toml::rate")]
+    pub rate: Option<f64>,
+    /// See [`Builder::capacity`].
+    pub capacity: Option<u64>,
+    /// See [`Builder::cache_size`].
+    #[serde(deserialize_with = "from_toml::size")]
+    pub cache_size: Option<u64>,
+    /// See [`Builder::cache_policy`].
+    #[serde(deserialize_with = "from_toml::policy")]
+    pub cache_policy: Option<Policy>,
+    /// See [`Builder::on_stale`].
+    #[serde(deserialize_with = "from_toml::on_stale")]
+    pub on_stale: Option<OnStale>,
+    /// See [`Builder::query_timeout`].
+    #[serde(deserialize_with = "from_toml::duration")]
+    pub query_timeout: Option<Duration>,
+    /// See [`Builder::max_queries`].
+    pub max_queries: Option<u32>,
+    /// See [`Builder::max_queued`].
+    pub max_queued: Option<u32>,
+    /// See [`Builder::audit_interval`]. `Some(None)` turns the audit off.
+    #[serde(deserialize_with = "from_toml::duration_or_off")]
+    pub audit_interval: Option<Option<Duration>>,
+    /// See [`Builder::rescan_interval`].
+    #[serde(deserialize_with = "from_toml::duration")]
+    pub rescan_interval: Option<Duration>,
+    /// See [`Builder::snapshot_interval`].
+    #[serde(deserialize_with = "from_toml::duration")]
+    pub snapshot_interval: Option<Duration>,
+}
+
+impl GuardConfig {
+    pub(crate) fn table(&self, name: &str) -> Table {
+        Table::new(self.table.as_deref().unwrap_or(name))
+            .key(&self.key)
+            .columns(&self.columns)
+    }
+
+    pub(crate) fn builder(&self, name: &str, state: Option<&Path>) -> Builder {
+        let mut builder = Guard::builder(name);
+        macro_rules! apply {
+            ($($setting:ident)*) => {$(
+                if let Some(value) = self.$setting {
+                    builder = builder.$setting(value);
+                }
+            )*};
+        }
+        apply!(max_lag rate capacity cache_size cache_policy on_stale query_timeout max_queries);
+        apply!(max_queued audit_interval rescan_interval snapshot_interval);
+        match state {
+            Some(state) => builder.state_directory(state.join(names::encoded(name).to_string())),
+            None => builder,
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! `/status`.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::State;
+use naysayer::Guard;
+use naysayer::status::{Counters, Phase};
+use serde_json::{Value, json};
+
+use crate::shared::Shared;
+use crate::{VERSION, names};
+
+pub(super) async fn status(State(shared): State<Arc<Shared>>) -> Json<Value> {
+    let guards: Vec<_> = shared.guards.iter().map(guard).collect();
+    Json(json!({
+        "version": VERSION,
+        "uptime_seconds": shared.started.elapsed().as_secs(),
+        "connections": shared.connections(),
+        "ready": guards.iter().all(|guard| guard["has_been_fresh"] == true),
+        "fresh": guards.iter().all(|guard| guard["phase"] == Phase::Fresh.name()),
+        "guards": guards,
+    }))
+}
+
+fn guard(guard: &Guard) -> Value {
+    let status = guard.status();
+    let columns = guard.key_format().columns();
+    let columns = columns.map(|(name, kind)| json!({ "name": name, "type": kind.name() }));
+    json!({
+        "name": guard.name(),
+        "key": columns.collect::<Vec<_>>(),
+        "phase": status.phase.name(),
+        "has_been_fresh": status.has_been_fresh,
+        "freshness": names::freshness(status.freshness),
+        "lag_seconds": status.lag.map(|lag| lag.as_secs_f64()),
+        "max_lag_seconds": status.max_lag.as_secs_f64(),
+        "problem": status.problem,
+        "saved_share": status.counters.saved_share(),
+        "positive_rate": status.counters.positive_rate(),
+        "false_positive_rate": status.counters.false_positive_rate(),
+        "hit_ratio": status.counters.hit_ratio(),
+        "filter": status.filter.map(|filter| json!({
+            "generation": filter.generation,
+            "capacity": filter.capacity,
+            "bytes": filter.bytes,
+            "keys": filter.keys,
+            "deleted_keys": filter.deleted_keys,
+            "occupancy": filter.occupancy,
+            "target_rate": filter.target_rate,
+            "estimated_rate": filter.estimated_rate,
+        })),
+        "build": status.build.map(|build| json!({
+            "scanned_rows": build.scanned_rows,
+            "expected_rows": build.expected_rows,
+            "catching_up": build.catching_up,
+            "elapsed_seconds": build.elapsed.as_secs_f64(),
+        })),
+        "cache": {
+            "entries": status.cache_entries,
+            "bytes": status.cache_bytes,
+            "budget_bytes": status.cache_budget,
+        },
+        "queries_pending": status.queries_pending,
+        "counters": counters(&status.counters),
+    })
+}
+
+fn counters(counters: &Counters) -> Value {
+    json!({
+        "lookups": counters.lookups(),
+        "filter": counters.filter,
+        "cache": counters.cache,
+        "joined": counters.joined,
+        "database": counters.database,
+        "failed": counters.failed,
+        "maybes": counters.maybes,
+        "false_positives": counters.false_positives,
+        "probes": counters.probes,
+        "queries": counters.queries,
+        "query_errors": counters.query_errors,
+        "query_seconds": counters.query_time.as_secs_f64(),
+        "scans": counters.scans,
+        "rebuilds": counters.rebuilds,
+        "failed_builds": counters.failed_builds,
+        "gaps": counters.gaps,
+        "snapshots": counters.snapshots,
+        "failed_snapshots": counters.failed_snapshots,
+        "audited": counters.audited,
+        "audit_misses": counters.audit_misses,
+    })
+}

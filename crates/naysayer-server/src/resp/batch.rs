@@ -1,0 +1,297 @@
+//! Gathers the lookups of a pipeline, so that each guard is asked once.
+
+use futures_util::future::join_all;
+use naysayer::key::{Delimited, Keys};
+use naysayer::{Answers, Error, Guard, Row};
+
+use super::decode::Request;
+use super::hangup::Hangup;
+use super::link::Link;
+use super::refusal::{Code, Refusal};
+use super::replies::Replies;
+use crate::shared::Shared;
+
+/// A batch with this many keys takes no further command, which bounds the size of a query.
+const FULL: usize = 4096;
+
+/// The commands that look keys up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Lookup {
+    Exists,
+    IsMember,
+    AreMembers,
+    Get,
+    GetMany,
+    MayExist,
+    MayExistMany,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Question {
+    Existence,
+    Row,
+    Filter,
+}
+
+impl Lookup {
+    fn question(self) -> Question {
+        match self {
+            Self::Exists | Self::IsMember | Self::AreMembers => Question::Existence,
+            Self::Get | Self::GetMany => Question::Row,
+            Self::MayExist | Self::MayExistMany => Question::Filter,
+        }
+    }
+
+    /// Whether each key names its own guard, as `NAME:k`.
+    fn takes_full_keys(self) -> bool {
+        matches!(self, Self::Exists | Self::Get | Self::GetMany)
+    }
+
+    fn replies_with_array(self) -> bool {
+        matches!(self, Self::AreMembers | Self::GetMany | Self::MayExistMany)
+    }
+}
+
+/// The keys that put one question to one guard.
+struct Lane<'a> {
+    guard: &'a Guard,
+    question: Question,
+    keys: Keys,
+}
+
+/// Where a key is, and so where its answer will be.
+#[derive(Clone, Copy)]
+struct Slot {
+    lane: u32,
+    index: u32,
+}
+
+enum Step {
+    /// A command, with the number of its slots.
+    Answer(Lookup, u32),
+    Refuse(Box<Refusal>),
+}
+
+#[derive(Default)]
+pub(super) struct Batch<'a> {
+    lanes: Vec<Lane<'a>>,
+    slots: Vec<Slot>,
+    steps: Vec<Step>,
+}
+
+impl<'a> Batch<'a> {
+    #[inline]
+    pub(super) fn is_full(&self) -> bool {
+        self.slots.len().max(self.steps.len()) >= FULL
+    }
+
+    /// Adds a command of the right arity. If one of its keys is refused, none is looked up.
+    #[inline]
+    pub(super) fn add(&mut self, lookup: Lookup, request: Request<'_>, shared: &'a Shared) {
+        let first = self.slots.len();
+        match self.add_keys(lookup, request, shared) {
+            Ok(()) => (self.steps).push(Step::Answer(lookup, (self.slots.len() - first) as u32)),
+            Err(refusal) => {
+                for slot in self.slots.drain(first..).rev() {
+                    self.lanes[slot.lane as usize]
+                        .keys
+                        .truncate(slot.index as usize);
+                }
+                self.steps.push(Step::Refuse(Box::new(refusal)));
+            }
+        }
+    }
+
+    #[inline]
+    fn add_keys(
+        &mut self,
+        lookup: Lookup,
+        request: Request<'_>,
+        shared: &'a Shared,
+    ) -> Result<(), Refusal> {
+        let mut arguments = request.arguments();
+        let named = if lookup.takes_full_keys() {
+            None
+        } else {
+            arguments.next()
+        };
+        if arguments.len() > shared.limits.max_keys {
+            let most = shared.limits.max_keys;
+            return Err(Code::Err.because(format_args!("a command may have at most {most} keys")));
+        }
+        for argument in arguments {
+            let (name, key) = match named {
+                Some(name) => (name, argument),
+                None => split_full_key(argument)?,
+            };
+            let lane = self.lane(name, lookup.question(), shared)?;
+            let keys = &mut self.lanes[lane].keys;
+            let (lane, index) = (lane as u32, keys.len() as u32);
+            keys.push(Delimited(key))?;
+            self.slots.push(Slot { lane, index });
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn lane(
+        &mut self,
+        name: &[u8],
+        question: Question,
+        shared: &'a Shared,
+    ) -> Result<usize, Refusal> {
+        let fits =
+            |lane: &Lane<'_>| lane.question == question && lane.guard.name().as_bytes() == name;
+        if let Some(lane) = self.lanes.iter().position(fits) {
+            return Ok(lane);
+        }
+        let guard = shared.guard(name).ok_or_else(|| Refusal::no_guard(name))?;
+        let keys = guard.batch();
+        self.lanes.push(Lane {
+            guard,
+            question,
+            keys,
+        });
+        Ok(self.lanes.len() - 1)
+    }
+
+    /// Asks the guards, all at once, and writes a reply for each command. The batch is then empty.
+    pub(super) async fn answer(&mut self, link: &mut Link<'_>) -> Result<(), Hangup> {
+        if self.steps.is_empty() {
+            return Ok(());
+        }
+        let answers = join_all(self.lanes.iter().map(Lane::ask)).await;
+        link.rows_held = answers.iter().map(Answered::row_bytes).sum();
+        let mut remaining = &self.slots[..];
+        for step in &self.steps {
+            let unwritten = match step {
+                Step::Answer(lookup, keys) => {
+                    let slots;
+                    (slots, remaining) = remaining.split_at(*keys as usize);
+                    begin_reply(*lookup, slots, &answers, &mut link.replies)
+                }
+                Step::Refuse(refusal) => {
+                    link.replies.refuse(refusal);
+                    &[]
+                }
+            };
+            // One `MGET` can name a large row many times over, so room is made between elements.
+            for slot in unwritten {
+                answers[slot.lane as usize].write(slot.index as usize, &mut link.replies);
+                if link.is_filling() {
+                    link.make_room().await?;
+                }
+            }
+            if link.is_filling() {
+                link.make_room().await?;
+            }
+        }
+        link.rows_held = 0;
+        self.clear();
+        Ok(())
+    }
+
+    /// Keeps the memory for the next batch, unless it is more than an idle connection should hold.
+    fn clear(&mut self) {
+        let key_bytes: usize = self
+            .lanes
+            .iter()
+            .map(|lane| lane.keys.size_in_bytes())
+            .sum();
+        if self.lanes.len() > 4
+            || self.slots.len().max(self.steps.len()) > 256
+            || key_bytes > 8 << 10
+        {
+            *self = Self::default();
+        }
+        self.lanes.iter_mut().for_each(|lane| lane.keys.clear());
+        self.slots.clear();
+        self.steps.clear();
+    }
+}
+
+#[inline]
+fn split_full_key(full: &[u8]) -> Result<(&[u8], &[u8]), Refusal> {
+    // Names are short, so a vector search would not pay for its setup.
+    match full.iter().position(|&byte| byte == b':') {
+        Some(colon) => Ok((&full[..colon], &full[colon + 1..])),
+        None => Err(Code::NoGuard.because("the key names no guard: write NAME:key")),
+    }
+}
+
+/// Writes what comes before a reply's elements, and returns the slots of those elements.
+#[inline]
+fn begin_reply<'s>(
+    lookup: Lookup,
+    slots: &'s [Slot],
+    answers: &[Answered],
+    replies: &mut Replies<'_>,
+) -> &'s [Slot] {
+    let mut present = 0;
+    for slot in slots {
+        match answers[slot.lane as usize].is_present(slot.index as usize) {
+            Ok(is_present) => present += u64::from(is_present),
+            // Clients read an error inside an array in many ways, and some as "absent".
+            Err(error) => {
+                replies.refuse(&error.into());
+                return &[];
+            }
+        }
+    }
+    if lookup == Lookup::Exists {
+        replies.integer(present);
+        return &[];
+    }
+    if lookup.replies_with_array() {
+        replies.array(slots.len());
+    }
+    slots
+}
+
+enum Answered {
+    Existence(Answers<bool>),
+    Rows(Answers<Option<Row>>),
+    Filter(Result<Vec<bool>, Error>),
+}
+
+impl Lane<'_> {
+    async fn ask(&self) -> Answered {
+        let Self { guard, keys, .. } = self;
+        match self.question {
+            Question::Existence => Answered::Existence(guard.exists_many(keys).await),
+            Question::Row => Answered::Rows(guard.get_many(keys).await),
+            Question::Filter => Answered::Filter(guard.may_exist_many(keys).map_err(Error::Key)),
+        }
+    }
+}
+
+impl Answered {
+    #[inline]
+    fn is_present(&self, index: usize) -> Result<bool, &Error> {
+        match self {
+            Self::Existence(answers) => answers.get(index).copied(),
+            Self::Rows(rows) => rows.get(index).map(Option::is_some),
+            Self::Filter(maybes) => maybes.as_ref().map(|maybes| maybes[index]),
+        }
+    }
+
+    #[inline]
+    fn write(&self, index: usize, replies: &mut Replies<'_>) {
+        let written = match self {
+            Self::Existence(_) => self.is_present(index).map(|exists| replies.bit(exists)),
+            Self::Filter(_) => self.is_present(index).map(|maybe| replies.boolean(maybe)),
+            Self::Rows(rows) => rows.get(index).map(|row| match row {
+                Some(row) => replies.bulk(row),
+                None => replies.null(),
+            }),
+        };
+        written.unwrap_or_else(|error| replies.refuse(&error.into()));
+    }
+
+    fn row_bytes(&self) -> usize {
+        match self {
+            Self::Rows(rows) => rows.iter().flatten().flatten().map(|row| row.len()).sum(),
+            _ => 0,
+        }
+    }
+}

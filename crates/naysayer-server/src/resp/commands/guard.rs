@@ -1,0 +1,180 @@
+//! The commands about one guard, other than lookups.
+
+use std::time::Duration;
+
+use naysayer::Guard;
+use naysayer::key::{Delimited, Keys};
+
+use super::{Outcome, is, number};
+use crate::resp::decode::Request;
+use crate::resp::refusal::{Code, Refusal};
+use crate::resp::replies::Replies;
+use crate::shared::Shared;
+
+const DEFAULT_SYNC_TIMEOUT: Duration = Duration::from_secs(5);
+const LONGEST_SYNC_MILLISECONDS: u64 = 3_600_000;
+
+/// The guard that the first argument names, and the arguments after it.
+fn target<'r, 's>(
+    request: Request<'r>,
+    shared: &'s Shared,
+) -> Result<(&'s Guard, impl Iterator<Item = &'r [u8]>), Refusal> {
+    let mut arguments = request.arguments();
+    let name = arguments.next().unwrap_or_default();
+    let guard = shared.guard(name).ok_or_else(|| Refusal::no_guard(name))?;
+    Ok((guard, arguments))
+}
+
+fn parse_keys<'r>(
+    guard: &Guard,
+    mut words: impl Iterator<Item = &'r [u8]>,
+) -> Result<Keys, Refusal> {
+    let mut keys = guard.batch();
+    words.try_for_each(|word| keys.push(Delimited(word)))?;
+    Ok(keys)
+}
+
+/// `NAYSAYER.WROTE NAME k…`
+pub(super) fn wrote(request: Request<'_>, shared: &Shared, replies: &mut Replies<'_>) -> Outcome {
+    let (guard, keys) = target(request, shared)?;
+    // The writes have happened, so one key that is refused must not keep the others unannounced.
+    let announced = keys.map(|key| guard.wrote(Delimited(key)));
+    announced.fold(Ok(()), Result::and)?;
+    replies.ok();
+    Ok(())
+}
+
+/// `NAYSAYER.SYNC NAME [timeout-ms]`
+pub(in crate::resp) async fn sync(
+    request: Request<'_>,
+    shared: &Shared,
+    replies: &mut Replies<'_>,
+) -> Outcome {
+    let (guard, mut rest) = target(request, shared)?;
+    let timeout = match rest.next().map(number) {
+        None => DEFAULT_SYNC_TIMEOUT,
+        Some(Some(milliseconds @ 1..=LONGEST_SYNC_MILLISECONDS)) => {
+            Duration::from_millis(milliseconds)
+        }
+        Some(_) => {
+            return Err(Code::Err.because(format_args!(
+                "the timeout must be 1 to {LONGEST_SYNC_MILLISECONDS} milliseconds"
+            )));
+        }
+    };
+    guard
+        .sync(timeout)
+        .await
+        .map_err(|error| Refusal::from(&error))?;
+    replies.ok();
+    Ok(())
+}
+
+/// `NAYSAYER.REBUILD NAME`
+pub(super) fn rebuild(request: Request<'_>, shared: &Shared, replies: &mut Replies<'_>) -> Outcome {
+    target(request, shared)?.0.rebuild();
+    replies.ok();
+    Ok(())
+}
+
+/// `NAYSAYER.EXPLAIN NAME k`
+pub(in crate::resp) async fn explain(
+    request: Request<'_>,
+    shared: &Shared,
+    replies: &mut Replies<'_>,
+) -> Outcome {
+    let (guard, words) = target(request, shared)?;
+    let keys = parse_keys(guard, words)?;
+    let key = keys
+        .get(0)
+        .ok_or_else(|| Refusal::arity("naysayer.explain"))?;
+    let (explanation, status) = (guard.explain(key).await, guard.status());
+    let columns = guard.key_format().columns();
+    let columns: Vec<_> = columns
+        .map(|(name, kind)| format!("{name} {}", kind.name()))
+        .collect();
+
+    replies.map(8);
+    replies.bulk("key");
+    replies.bulk(key.to_delimited());
+    for word in ["columns", &columns.join(", "), "answer"] {
+        replies.bulk(word);
+    }
+    match explanation.exists {
+        Ok(true) => replies.bulk("present"),
+        Ok(false) => replies.bulk("absent"),
+        Err(error) => replies.bulk(format!("error: {error}")),
+    }
+    for (field, value) in [
+        ("stage", explanation.stage.name()),
+        ("lease", explanation.phase.name()),
+        ("freshness", crate::names::freshness(status.freshness)),
+    ] {
+        replies.bulk(field);
+        replies.bulk(value);
+    }
+    for (field, time) in [
+        ("lag_ms", explanation.lag),
+        ("max_lag_ms", Some(status.max_lag)),
+    ] {
+        replies.bulk(field);
+        match time {
+            Some(time) => replies.integer(time.as_millis() as u64),
+            None => replies.null(),
+        }
+    }
+    Ok(())
+}
+
+/// `BF.CARD NAME`
+pub(super) fn filter_keys(
+    request: Request<'_>,
+    shared: &Shared,
+    replies: &mut Replies<'_>,
+) -> Outcome {
+    let filter = target(request, shared)?.0.status().filter;
+    replies.integer(filter.map_or(0, |filter| filter.keys));
+    Ok(())
+}
+
+/// `BF.INFO NAME [CAPACITY|SIZE|FILTERS|ITEMS|EXPANSION]`
+pub(super) fn filter_info(
+    request: Request<'_>,
+    shared: &Shared,
+    replies: &mut Replies<'_>,
+) -> Outcome {
+    let (guard, mut rest) = target(request, shared)?;
+    let filter = guard.status().filter;
+    let [capacity, bytes, filters, keys] = filter.map_or([0; 4], |filter| {
+        [filter.capacity, filter.bytes, 1, filter.keys]
+    });
+    let mut fields = vec![
+        ("capacity", "Capacity", Some(capacity)),
+        ("size", "Size", Some(bytes)),
+        ("filters", "Number of filters", Some(filters)),
+        ("items", "Number of items inserted", Some(keys)),
+        ("expansion", "Expansion rate", None),
+    ];
+    let chosen = rest.next();
+    fields.retain(|(keyword, ..)| chosen.is_none_or(|word| is(word, keyword)));
+    if fields.is_empty() {
+        return Err(Code::Err.because("Invalid information value"));
+    }
+
+    let labelled = chosen.is_none() || replies.resp3;
+    if labelled {
+        replies.map(fields.len())
+    } else {
+        replies.array(1)
+    }
+    for (_, label, value) in fields {
+        if labelled {
+            replies.simple(label);
+        }
+        match value {
+            Some(value) => replies.integer(value),
+            None => replies.null(),
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,117 @@
+//! `INFO`, in the form that Redis clients parse.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use naysayer::Guard;
+
+use super::{Outcome, is};
+use crate::resp::decode::Request;
+use crate::resp::replies::Replies;
+use crate::shared::Shared;
+use crate::{VERSION, names};
+
+/// The Redis whose handshake this server follows. Clients choose what to send by it.
+const REDIS_VERSION: &str = "7.2.0";
+
+type Section = (&'static str, fn(&Shared) -> Vec<String>);
+
+const SECTIONS: [Section; 7] = [
+    ("Server", server),
+    ("Clients", clients),
+    // A warming guard answers, so no client should wait for it.
+    ("Persistence", |_| vec!["loading:0".into()]),
+    ("Stats", stats),
+    ("Replication", |_| {
+        vec!["role:master".into(), "connected_slaves:0".into()]
+    }),
+    ("Errorstats", errors),
+    ("Guards", |shared| shared.guards.iter().map(guard).collect()),
+];
+
+/// `INFO [SECTION…]`
+pub(super) fn info(request: Request<'_>, shared: &Shared, replies: &mut Replies<'_>) -> Outcome {
+    let asked = |keyword| request.arguments().any(|word| is(word, keyword));
+    let all =
+        request.arguments().len() == 0 || ["all", "default", "everything"].into_iter().any(asked);
+    let sections = SECTIONS.iter().filter(|(title, _)| all || asked(title));
+    let sections = sections.map(|(title, lines)| {
+        let lines = lines(shared).into_iter().map(|line| line + "\r\n");
+        format!("# {title}\r\n{}", lines.collect::<String>())
+    });
+    replies.text(&sections.collect::<Vec<_>>().join("\r\n"));
+    Ok(())
+}
+
+fn server(shared: &Shared) -> Vec<String> {
+    vec![
+        format!("naysayer_version:{VERSION}"),
+        format!("redis_version:{REDIS_VERSION}"),
+        "redis_mode:standalone".into(),
+        format!("process_id:{}", std::process::id()),
+        format!("tcp_port:{}", shared.address.port()),
+        format!("uptime_in_seconds:{}", shared.started.elapsed().as_secs()),
+    ]
+}
+
+fn clients(shared: &Shared) -> Vec<String> {
+    vec![
+        format!("connected_clients:{}", shared.connections()),
+        format!("maxclients:{}", shared.limits.max_connections),
+        format!("shared_buffer_bytes:{}", shared.buffers.used()),
+    ]
+}
+
+fn stats(shared: &Shared) -> Vec<String> {
+    let counters = &shared.counters;
+    vec![
+        format!(
+            "total_connections_received:{}",
+            counters.accepted.load(Relaxed)
+        ),
+        format!(
+            "dropped_connections:{}",
+            counters.dropped().values().sum::<u64>()
+        ),
+    ]
+}
+
+fn errors(shared: &Shared) -> Vec<String> {
+    let seen = shared.counters.errors().filter(|&(_, count)| count > 0);
+    seen.map(|(prefix, count)| format!("errorstat_{prefix}:count={count}"))
+        .collect()
+}
+
+fn guard(guard: &Guard) -> String {
+    let status = guard.status();
+    let (counters, filter) = (&status.counters, status.filter);
+    let figures = [
+        ("lag_ms", status.lag.map(|lag| lag.as_millis() as u64)),
+        ("keys", filter.map(|filter| filter.keys)),
+        ("filter_bytes", filter.map(|filter| filter.bytes)),
+        ("cache_entries", Some(status.cache_entries)),
+        ("cache_bytes", Some(status.cache_bytes)),
+        ("lookups", Some(counters.lookups())),
+        ("filter", Some(counters.filter)),
+        ("cache", Some(counters.cache)),
+        ("joined", Some(counters.joined)),
+        ("database", Some(counters.database)),
+        ("failed", Some(counters.failed)),
+        ("false_positives", Some(counters.false_positives)),
+        ("probes", Some(counters.probes)),
+        ("queries", Some(counters.queries)),
+        ("scans", Some(counters.scans)),
+        ("rebuilds", Some(counters.rebuilds)),
+        ("gaps", Some(counters.gaps)),
+        ("audited", Some(counters.audited)),
+        ("audit_misses", Some(counters.audit_misses)),
+    ];
+    let figures =
+        (figures.into_iter()).filter_map(|(name, figure)| Some(format!(",{name}={}", figure?)));
+    format!(
+        "guard_{}:phase={},freshness={}{}",
+        names::encoded(guard.name()),
+        status.phase.name(),
+        names::freshness(status.freshness),
+        figures.collect::<String>(),
+    )
+}

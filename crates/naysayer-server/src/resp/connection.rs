@@ -1,0 +1,133 @@
+//! One client, from its first byte to its last.
+
+use std::future::pending;
+use std::io::{self, Write};
+use std::net::SocketAddr;
+use std::pin::pin;
+
+use tokio::net::TcpStream;
+use tokio::time::{Instant, sleep_until, timeout};
+use tokio_rustls::TlsAcceptor;
+
+use super::decode::Decoder;
+use super::hangup::Hangup;
+use super::link::{Link, Stream};
+use super::pool::Share;
+use super::session::Session;
+use crate::shared::Shared;
+
+pub(super) async fn serve(
+    socket: TcpStream,
+    peer: SocketAddr,
+    tls: Option<TlsAcceptor>,
+    shared: &Shared,
+) {
+    let stream = match tls {
+        None => Ok(Box::new(socket) as _),
+        // Boxed, so that its large state is not part of every connection.
+        Some(tls) => Box::pin(handshake(socket, tls, shared)).await,
+    };
+    match stream {
+        Ok(stream) => converse(stream, peer, shared).await,
+        Err(hangup) => hangup.record(shared, peer),
+    }
+}
+
+/// Tells a client that there is no place for it, without waiting on it.
+pub(super) fn turn_away(socket: TcpStream) {
+    let reply = format!("-ERR {}\r\n", Hangup::TooManyClients);
+    let _ = socket
+        .into_std()
+        .and_then(|mut socket| socket.write(reply.as_bytes()));
+}
+
+async fn handshake(
+    socket: TcpStream,
+    tls: TlsAcceptor,
+    shared: &Shared,
+) -> Result<Box<dyn Stream>, Hangup> {
+    let accept = timeout(shared.limits.client_timeout, tls.accept(socket));
+    match shared.stopping.run_until_cancelled(accept).await {
+        Some(Ok(Ok(stream))) => Ok(Box::new(stream)),
+        // A load balancer's check connects and leaves.
+        Some(Ok(Err(error))) if error.kind() == io::ErrorKind::UnexpectedEof => {
+            Err(Hangup::Finished)
+        }
+        Some(Ok(Err(error))) => Err(Hangup::Handshake(error)),
+        Some(Err(_)) => Err(Hangup::TooSlow),
+        None => Err(Hangup::Shutdown),
+    }
+}
+
+pub(super) async fn converse(stream: Box<dyn Stream>, peer: SocketAddr, shared: &Shared) {
+    let mut link = Link::new(stream, shared);
+    let Err(hangup) = answer_requests(&mut link, shared).await;
+    hangup.record(shared, peer);
+    if hangup.is_orderly() {
+        if let Some(refusal) = hangup.last_words() {
+            link.replies.refuse(&refusal);
+        }
+        let expect_more_input = !matches!(hangup, Hangup::Finished);
+        if let Err(hangup) = link.close(expect_more_input).await {
+            hangup.record(shared, peer);
+        }
+    }
+}
+
+async fn answer_requests(
+    link: &mut Link<'_>,
+    shared: &Shared,
+) -> Result<std::convert::Infallible, Hangup> {
+    let (mut decoder, mut session) = (Decoder::default(), Session::new(shared));
+    let mut share = Share::new(&shared.buffers);
+    // A token of its own, so that connections share no lock.
+    let stopping = shared.stopping.child_token();
+    let mut stopped = pin!(stopping.cancelled());
+    let mut deadline = None;
+    loop {
+        let unfinished = !session.is_authenticated() || decoder.is_mid_request();
+        deadline = unfinished
+            .then(|| deadline.unwrap_or_else(|| Instant::now() + shared.limits.client_timeout));
+        if deadline.is_some_and(|deadline| deadline <= Instant::now()) {
+            return Err(Hangup::TooSlow);
+        }
+        if stopping.is_cancelled() {
+            return Err(Hangup::Shutdown);
+        }
+        decoder.input();
+        share.set(decoder.footprint() + session.footprint());
+        if share.is_overdrawn() {
+            return Err(Hangup::NoMemory);
+        }
+        let interrupt = async {
+            tokio::select! {
+                biased;
+                () = &mut stopped => Hangup::Shutdown,
+                () = expiry(deadline) => Hangup::TooSlow,
+            }
+        };
+        link.max_unsent = session.max_unsent();
+        link.receive(decoder.input(), interrupt).await?;
+
+        let outcome = loop {
+            let request = match decoder.next(session.bounds()) {
+                Ok(Some(request)) => request,
+                Ok(None) => break Ok(()),
+                Err(malformed) => break Err(malformed),
+            };
+            if !session.try_batch(request) {
+                session.run(request, link).await?;
+            }
+            deadline = deadline.filter(|_| !session.is_authenticated());
+        };
+        session.answer_batch(link).await?;
+        outcome?;
+    }
+}
+
+async fn expiry(deadline: Option<Instant>) {
+    match deadline {
+        Some(deadline) => sleep_until(deadline).await,
+        None => pending().await,
+    }
+}

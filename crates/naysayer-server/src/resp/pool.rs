@@ -1,0 +1,60 @@
+//! Bounds the memory of all connections together.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+/// What a connection may hold in each direction without drawing on the pool. Ordinary traffic stays
+/// within it, so clients that use the pool up cannot hold up those that do not need it.
+pub(super) const ALLOWANCE: usize = 32 << 10;
+
+pub(crate) struct Pool {
+    size: usize,
+    used: AtomicUsize,
+}
+
+impl Pool {
+    pub(crate) fn new(size: usize) -> Self {
+        let used = AtomicUsize::new(0);
+        Self { size, used }
+    }
+
+    pub(crate) fn used(&self) -> usize {
+        self.used.load(Relaxed)
+    }
+}
+
+/// What one buffer has drawn from the pool.
+pub(super) struct Share {
+    pool: Arc<Pool>,
+    drawn: usize,
+}
+
+impl Share {
+    pub(super) fn new(pool: &Arc<Pool>) -> Self {
+        let pool = Arc::clone(pool);
+        Self { pool, drawn: 0 }
+    }
+
+    /// Records that the buffer now holds `bytes`.
+    #[inline]
+    pub(super) fn set(&mut self, bytes: usize) {
+        let drawn = bytes.saturating_sub(ALLOWANCE);
+        if drawn != self.drawn {
+            // The addition wraps too, so this subtracts when the buffer has shrunk.
+            (self.pool.used).fetch_add(drawn.wrapping_sub(self.drawn), Relaxed);
+            self.drawn = drawn;
+        }
+    }
+
+    /// Whether the pool is used up, and this buffer is part of the reason.
+    #[inline]
+    pub(super) fn is_overdrawn(&self) -> bool {
+        self.drawn > 0 && self.pool.used() > self.pool.size
+    }
+}
+
+impl Drop for Share {
+    fn drop(&mut self) {
+        self.set(0);
+    }
+}

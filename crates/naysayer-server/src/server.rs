@@ -1,0 +1,98 @@
+//! Binding, running and stopping.
+
+use std::fmt;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use futures_util::future::join_all;
+use naysayer::Guard;
+use tokio_rustls::TlsAcceptor;
+
+use crate::config::ServerConfig;
+use crate::listener::Listener;
+use crate::shared::Shared;
+use crate::{Error, http, names, resp, tls};
+
+/// A server that holds its ports, and does not answer yet.
+pub struct Server {
+    config: ServerConfig,
+    tls: Option<TlsAcceptor>,
+    resp: Listener,
+    http: Listener,
+}
+
+impl Server {
+    /// Binds both addresses. Clients that connect now wait for [`run`](Self::run).
+    ///
+    /// # Errors
+    ///
+    /// If the settings do not pass their [check](ServerConfig::check), or an address is taken.
+    pub async fn bind(config: &ServerConfig) -> Result<Self, Error> {
+        config.check()?;
+        Ok(Self {
+            tls: config.tls.as_ref().map(tls::acceptor).transpose()?,
+            resp: Listener::bind(config.listen)?,
+            http: Listener::bind(config.http)?,
+            config: config.clone(),
+        })
+    }
+
+    /// Where Redis clients connect. If port 0 was asked for, this has the real one.
+    pub fn address(&self) -> SocketAddr {
+        self.resp.address
+    }
+
+    /// Where the dashboard, the metrics and the health checks are.
+    pub fn http_address(&self) -> SocketAddr {
+        self.http.address
+    }
+
+    /// Serves until `shutdown` completes. It then closes the ports, answers the commands that it has
+    /// read, and [shuts the guards down](Guard::shut_down).
+    ///
+    /// # Errors
+    ///
+    /// At once, if a guard's name is empty, longer than 80 bytes, has a colon, or is another's too.
+    pub async fn run(
+        self,
+        guards: impl IntoIterator<Item = Guard>,
+        shutdown: impl Future<Output = ()>,
+    ) -> Result<(), Error> {
+        let shared = Arc::new(Shared::new(
+            &self.config,
+            self.address(),
+            Vec::from_iter(guards),
+        ));
+        names::check(shared.guards.iter().map(Guard::name))?;
+        let (address, http, tls) = (self.address(), self.http_address(), self.tls.is_some());
+        tracing::info!(%address, %http, tls, "listening");
+
+        let stop_on_drop = shared.stopping.clone().drop_guard();
+        let (tasks, stopping) = (&shared.tasks, &shared.stopping);
+        let resp = resp::serve(self.resp, self.tls, Arc::clone(&shared));
+        let http = http::serve(self.http, Arc::clone(&shared));
+        tasks.spawn(stopping.clone().run_until_cancelled_owned(resp));
+        tasks.spawn(stopping.clone().run_until_cancelled_owned(http));
+        shutdown.await;
+
+        tracing::info!(connections = shared.connections(), "shutting down");
+        drop(stop_on_drop);
+        tasks.close();
+        let grace = shared.limits.shutdown_timeout;
+        if tokio::time::timeout(grace, tasks.wait()).await.is_err() {
+            let connections = shared.connections();
+            tracing::warn!(connections, "not waiting any longer for clients");
+        }
+        join_all(shared.guards.iter().map(Guard::shut_down)).await;
+        Ok(())
+    }
+}
+
+impl fmt::Debug for Server {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Server")
+            .field("address", &self.address())
+            .field("http_address", &self.http_address())
+            .finish_non_exhaustive()
+    }
+}
