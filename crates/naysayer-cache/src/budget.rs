@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::sync::AtomicU64;
+use crate::sync::atomic::AtomicU64;
 
 /// One budget for the whole cache, so that nothing is evicted while there is room anywhere.
 ///

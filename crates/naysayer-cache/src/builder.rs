@@ -12,8 +12,8 @@ use crate::{Cache, Cause, LocalCache, Policy};
 
 /// A policy needs some hundreds of entries to tell hot keys from cold ones.
 const MIN_ENTRIES_PER_SHARD: u64 = 512;
-/// The same for a cache with a weigher, whose weights are usually bytes.
-const MIN_WEIGHT_PER_SHARD: u64 = 64 << 10;
+/// With a weigher the number of entries is unknown, so each is taken to be a kibibyte.
+const MIN_WEIGHT_PER_SHARD: u64 = MIN_ENTRIES_PER_SHARD << 10;
 /// The default does not follow the number of CPUs, so a seeded cache acts alike on every machine.
 const MAX_DEFAULT_SHARDS: u64 = 128;
 const MAX_SHARDS: usize = 1 << 16;
@@ -118,7 +118,7 @@ impl<K, V, S> Builder<K, V, S> {
     /// Sets the number of locks of a [`Cache`], rounded up to a power of two from 1 to 65,536.
     ///
     /// Each shard runs the policy on its own keys, so only one shard gives the policy's exact order.
-    /// The default is one for every 512 entries, or 65,536 of weight with a weigher, up to 128.
+    /// The default is one for every 512 entries, or 2¹⁹ of weight with a weigher, up to 128.
     pub fn shards(mut self, shards: usize) -> Self {
         self.shards = Some(shards.min(MAX_SHARDS).next_power_of_two());
         self

@@ -4,7 +4,7 @@ use std::fmt;
 use std::hash::BuildHasher;
 
 use foldhash::SharedSeed;
-use foldhash::quality::{FoldHasher, SeedableRandomState};
+use foldhash::fast::{FoldHasher, SeedableRandomState};
 
 /// The hasher that caches use unless given another: fast, and seeded at random.
 ///

@@ -1,13 +1,14 @@
 //! The cache for one thread.
 
 use std::borrow::Borrow;
+use std::convert::Infallible;
 use std::fmt;
 use std::hash::{BuildHasher, Hash};
 use std::time::Duration;
 
 use crate::budget::Budget;
 use crate::hash::KeyHash;
-use crate::removal::Removals;
+
 use crate::settings::Settings;
 use crate::shard::{Context, Shard, Write};
 use crate::{Builder, DefaultHashBuilder, Stats};
@@ -61,14 +62,12 @@ impl<K, V, S> LocalCache<K, V, S> {
     }
 
     /// Runs `change`, then reports what it removed.
-    #[inline]
-    fn update<T>(
-        &mut self,
-        change: impl FnOnce(&mut Shard<K, V>, &mut Context<K, V>) -> T,
-    ) -> (T, Removals<K, V>) {
+    #[inline(always)]
+    fn update<T>(&mut self, change: impl FnOnce(&mut Shard<K, V>, &mut Context<K, V>) -> T) -> T {
         let mut cx = Context::new(&self.settings, &self.budget);
         let result = change(&mut self.shard, &mut cx);
-        (result, cx.finish())
+        cx.report();
+        result
     }
 
     /// The number of entries, counting those that have expired but are not yet removed.
@@ -142,9 +141,7 @@ impl<K: Hash + Eq, V, S: BuildHasher> LocalCache<K, V, S> {
         K: Borrow<Q>,
         Q: Hash + Eq + ?Sized,
     {
-        let hash = self.hash(key);
-        let (slot, _) = self.update(|shard, cx| shard.get(hash, key, cx));
-        Some(self.shard.value(slot?))
+        self.shard.get(self.hash(key), key, &self.settings)
     }
 
     /// The key's value, with no effect on eviction, idle time or statistics.
@@ -195,6 +192,40 @@ impl<K: Hash + Eq, V, S: BuildHasher> LocalCache<K, V, S> {
         });
     }
 
+    /// The key's value, from `load` if it is not stored.
+    ///
+    /// It is returned by value because a value too heavy for the cache is not stored.
+    pub fn get_or_load<Q>(&mut self, key: &Q, load: impl FnOnce() -> V) -> V
+    where
+        K: Borrow<Q>,
+        Q: Hash + Eq + ToOwned<Owned: Into<K>> + ?Sized,
+        V: Clone,
+    {
+        let Ok(value) = self.try_get_or_load(key, || Ok::<_, Infallible>(load()));
+        value
+    }
+
+    /// [`get_or_load`](Self::get_or_load) with a load that can fail.
+    ///
+    /// # Errors
+    ///
+    /// `load` failed, and nothing was stored.
+    pub fn try_get_or_load<Q, E>(
+        &mut self,
+        key: &Q,
+        load: impl FnOnce() -> Result<V, E>,
+    ) -> Result<V, E>
+    where
+        K: Borrow<Q>,
+        Q: Hash + Eq + ToOwned<Owned: Into<K>> + ?Sized,
+        V: Clone,
+    {
+        match self.get(key) {
+            Some(value) => Ok(value.clone()),
+            None => load().inspect(|value| self.insert(key.to_owned().into(), value.clone())),
+        }
+    }
+
     /// Removes the key's value and returns it.
     pub fn remove<Q>(&mut self, key: &Q) -> Option<V>
     where
@@ -211,8 +242,10 @@ impl<K: Hash + Eq, V, S: BuildHasher> LocalCache<K, V, S> {
         Q: Hash + Eq + ?Sized,
     {
         let hash = self.hash(key);
-        let ((), removals) = self.update(|shard, cx| shard.remove_if(hash, key, condition, cx));
-        removals.into_removed_value()
+        let mut cx = Context::new(&self.settings, &self.budget);
+        self.shard.remove_if(hash, key, condition, &mut cx);
+        cx.report();
+        cx.removals.into_removed_value()
     }
 }
 
@@ -222,5 +255,14 @@ impl<K, V, S> fmt::Debug for LocalCache<K, V, S> {
             .field("weight", &self.weight())
             .field("max_weight", &self.max_weight())
             .finish_non_exhaustive()
+    }
+}
+
+#[cfg(test)]
+impl<K: Eq, V, S> LocalCache<K, V, S> {
+    pub(crate) fn audit(&self) {
+        self.shard.audit();
+        assert_eq!(self.weight(), self.budget.used());
+        assert!(self.weight() <= self.max_weight());
     }
 }

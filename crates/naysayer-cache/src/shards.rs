@@ -7,22 +7,19 @@ use crate::budget::Budget;
 use crate::hash::KeyHash;
 use crate::load::Flights;
 use crate::policy::Policy;
-use crate::removal::Removals;
+
+use crate::locks::{Guard, Locks, ReadGuard};
 use crate::settings::Settings;
 use crate::shard::{Context, Neighbours, Shard};
-use crate::sync::{Mutex, MutexGuard};
+use crate::stats::Stats;
+use crate::sync::Padded;
 
-/// What one lock protects. A key never has both an entry and a load that can be joined.
+/// What one lock protects. A key never has both a live entry and a load that can be joined.
+#[repr(C)]
 pub(crate) struct Guarded<K, V> {
     pub(crate) entries: Shard<K, V>,
     pub(crate) flights: Flights<K, V>,
 }
-
-/// Aligned to a pair of cache lines, which some CPUs fetch together.
-#[repr(align(128))]
-struct Padded<T>(T);
-
-type Locked<K, V> = Padded<Mutex<Guarded<K, V>>>;
 
 /// Where a key belongs.
 #[derive(Clone, Copy)]
@@ -33,7 +30,7 @@ pub(crate) struct Address {
 
 pub(crate) struct Shards<K, V> {
     /// A power of two of them.
-    shards: Box<[Locked<K, V>]>,
+    shards: Locks<Guarded<K, V>>,
     pub(crate) settings: Settings<K, V>,
     pub(crate) budget: Budget,
     /// Where the next search for a neighbour to evict from begins.
@@ -54,9 +51,7 @@ impl<K, V> Shards<K, V> {
             flights: Flights::new(),
         };
         Self {
-            shards: (0..count as u64)
-                .map(|number| Padded(Mutex::new(shard(number))))
-                .collect(),
+            shards: (0..count as u64).map(shard).collect(),
             settings,
             budget: Budget::new(max_weight),
             next_neighbour: Padded(AtomicUsize::new(0)),
@@ -72,25 +67,72 @@ impl<K, V> Shards<K, V> {
     }
 
     #[inline]
-    pub(crate) fn lock(&self, address: Address) -> MutexGuard<'_, Guarded<K, V>> {
-        self.shards[address.shard as usize].0.lock()
+    pub(crate) fn lock(&self, address: Address) -> Guard<'_, Guarded<K, V>> {
+        self.shards.lock(address.shard as usize)
+    }
+
+    /// Shared access to a shard that nobody has changed lately.
+    #[inline]
+    pub(crate) fn try_read(&self, address: Address) -> Option<ReadGuard<'_, Guarded<K, V>>> {
+        self.shards.try_read(address.shard as usize)
+    }
+
+    /// Runs `look` on a shard's entries, and leaves its lock as open as it was.
+    pub(crate) fn inspect<T>(&self, address: Address, look: impl FnOnce(&Shard<K, V>) -> T) -> T {
+        if let Some(shard) = self.try_read(address) {
+            return look(&shard.entries);
+        }
+        let shard = self.lock(address);
+        let result = look(&shard.entries);
+        shard.unlock_after_lookup();
+        result
+    }
+
+    pub(crate) fn stats(&self) -> Stats {
+        let unlocked = Stats {
+            hits: self.shards.counted(true),
+            misses: self.shards.counted(false),
+            ..Stats::default()
+        };
+        let sum = self
+            .each()
+            .map(|shard| shard.entries.stats())
+            .fold(unlocked, Stats::plus);
+        // Weight that moves between shards during the sum would be counted twice.
+        Stats {
+            weight: self.budget.used(),
+            ..sum
+        }
     }
 
     /// Locks one shard after another.
-    pub(crate) fn each(&self) -> impl Iterator<Item = MutexGuard<'_, Guarded<K, V>>> {
-        self.shards.iter().map(|shard| shard.0.lock())
+    pub(crate) fn each(&self) -> impl Iterator<Item = Guard<'_, Guarded<K, V>>> {
+        (0..self.shards.len()).map(|number| self.shards.lock(number))
     }
 
     /// Runs `change` under a shard's lock, then reports what it removed.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn update<T>(
         &self,
         address: Address,
         change: impl FnOnce(&mut Guarded<K, V>, &mut Context<K, V>) -> T,
-    ) -> (T, Removals<K, V>) {
+    ) -> T {
         let mut cx = Context::new(&self.settings, &self.budget);
         let result = change(&mut self.lock(address), &mut cx);
-        (result, cx.finish())
+        cx.report();
+        result
+    }
+
+    /// Like [`update`](Self::update), and returns the value that `change` removed on request.
+    pub(crate) fn take(
+        &self,
+        address: Address,
+        change: impl FnOnce(&mut Guarded<K, V>, &mut Context<K, V>),
+    ) -> Option<V> {
+        let mut cx = Context::new(&self.settings, &self.budget);
+        change(&mut self.lock(address), &mut cx);
+        cx.report();
+        cx.removals.into_removed_value()
     }
 
     /// [Updates](Self::update) one shard after another.
@@ -98,10 +140,10 @@ impl<K, V> Shards<K, V> {
         &self,
         mut change: impl FnMut(&mut Guarded<K, V>, &mut Context<K, V>),
     ) {
-        for shard in &self.shards {
+        for number in 0..self.shards.len() {
             let mut cx = Context::new(&self.settings, &self.budget);
-            change(&mut shard.0.lock(), &mut cx);
-            cx.finish();
+            change(&mut self.shards.lock(number), &mut cx);
+            cx.report();
         }
     }
 
@@ -127,11 +169,11 @@ impl<K, V> Neighbours<K, V> for Shards<K, V> {
     /// The caller holds a lock, so this never waits for another: it skips shards that are busy,
     /// the caller's among them.
     #[cold]
-    fn evict_above(&self, floor: u64, cx: &mut Context<K, V>) -> Option<u64> {
+    fn evict_above(&self, floor: u64, now: u64, cx: &mut Context<K, V>) -> Option<u64> {
         (0..self.shards.len()).find_map(|_| {
             let number = self.next_neighbour.0.fetch_add(1, Relaxed) % self.shards.len();
-            let entries = &mut self.shards[number].0.try_lock()?.entries;
-            (entries.weight() > floor).then(|| entries.evict(entries.now(cx.settings), cx))?
+            let entries = &mut self.shards.try_lock(number)?.entries;
+            (entries.weight() > floor).then(|| entries.evict(now, cx))?
         })
     }
 }

@@ -1,30 +1,23 @@
-//! The locks and atomics that the crate uses.
+//! Threads and atomics. Unit tests get shuttle's, so that it can choose every interleaving.
 
-use std::sync::PoisonError;
-pub(crate) use std::sync::atomic::AtomicU64;
-pub(crate) use std::sync::{Condvar, MutexGuard};
+#[cfg(not(test))]
+use std as primitives;
 
-/// A mutex that ignores poisoning.
-///
-/// The caller's code (`Eq`, `Clone`, a weigher, a predicate) runs only between complete changes,
-/// so a panic in it leaves the data whole.
-pub(crate) struct Mutex<T>(std::sync::Mutex<T>);
+#[cfg(test)]
+use shuttle as primitives;
 
-impl<T> Mutex<T> {
-    pub(crate) fn new(value: T) -> Self {
-        Self(std::sync::Mutex::new(value))
-    }
+pub(crate) use self::primitives::sync::{Condvar, Mutex, MutexGuard, atomic};
+pub(crate) use self::primitives::{hint, thread};
 
-    #[inline]
-    pub(crate) fn lock(&self) -> MutexGuard<'_, T> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
+/// Keeps a value on a pair of cache lines of its own, since some CPUs fetch lines in pairs.
+#[derive(Default)]
+#[repr(align(128))]
+pub(crate) struct Padded<T>(pub(crate) T);
 
-    pub(crate) fn try_lock(&self) -> Option<MutexGuard<'_, T>> {
-        match self.0.try_lock() {
-            Ok(guard) => Some(guard),
-            Err(std::sync::TryLockError::Poisoned(error)) => Some(error.into_inner()),
-            Err(std::sync::TryLockError::WouldBlock) => None,
-        }
-    }
+/// A number that no other thread has. Threads are numbered in the order that they first ask.
+#[inline]
+pub(crate) fn thread_number() -> usize {
+    static THREADS: std::sync::atomic::AtomicUsize = std::sync::atomic::AtomicUsize::new(0);
+    primitives::thread_local!(static NUMBER: usize = THREADS.fetch_add(1, atomic::Ordering::Relaxed));
+    NUMBER.with(|&number| number)
 }

@@ -8,21 +8,19 @@ use hashbrown::HashTable;
 use super::Claim;
 use super::waiter::{Promise, Waiter};
 use crate::hash::KeyHash;
+use crate::sync::thread_number;
 
 /// Tells a load from earlier and later loads of the same key.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct FlightId(u64);
 
-/// When a lookup began, and how old a load it may join, on the caller's own clock.
+/// Who is asking for a key, as far as that decides which loads it may join.
 #[derive(Clone, Copy)]
-pub(crate) struct Stamps {
-    pub(crate) now: u64,
-    pub(crate) oldest: u64,
-}
-
-impl Stamps {
-    /// Joins any load. Its own is of unknown age, so lookups that set a limit do not join it.
-    pub(crate) const NONE: Self = Self { now: 0, oldest: 0 };
+pub(crate) enum Caller {
+    /// Will block its thread, so it must not join a load further up that thread's own stack.
+    Blocking,
+    /// Began at `now` on its own clock, and joins no load that began before `oldest`.
+    Stamped { now: u64, oldest: u64 },
 }
 
 pub(super) struct Flight<K, V> {
@@ -30,6 +28,8 @@ pub(super) struct Flight<K, V> {
     hash: KeyHash,
     id: FlightId,
     stamp: u64,
+    /// The thread that is running the load, if it is a blocking one.
+    thread: Option<usize>,
     /// A cancelled flight stays until its ticket ends, for the sake of those already waiting.
     pub(super) cancelled: bool,
     /// Made by the first waiter, so that a load nobody joins allocates nothing.
@@ -65,15 +65,20 @@ impl<K, V> Flights<K, V> {
         })
     }
 
-    /// Joins the key's load if it is recent enough, and otherwise starts one in its place.
+    /// Joins the key's load if the caller may, and otherwise starts one in its place.
     #[inline]
-    pub(crate) fn join_or_start<Q>(&mut self, hash: KeyHash, key: &Q, stamps: Stamps) -> Claim<V>
+    pub(crate) fn join_or_start<Q>(&mut self, hash: KeyHash, key: &Q, caller: Caller) -> Claim<V>
     where
         K: Borrow<Q>,
         Q: Eq + ToOwned<Owned: Into<K>> + ?Sized,
     {
+        let (stamp, oldest, thread) = match caller {
+            Caller::Blocking => (0, 0, Some(thread_number())),
+            Caller::Stamped { now, oldest } => (now, oldest, None),
+        };
         if let Some(flight) = self.joinable(hash, key) {
-            if flight.stamp >= stamps.oldest {
+            let is_own = thread.is_some() && flight.thread == thread;
+            if flight.stamp >= oldest && !is_own {
                 return Claim::Wait(Waiter::new(flight.promise.get_or_insert_with(Promise::new)));
             }
             flight.cancelled = true;
@@ -84,7 +89,8 @@ impl<K, V> Flights<K, V> {
             key: key.to_owned().into(),
             hash,
             id,
-            stamp: stamps.now,
+            stamp,
+            thread,
             cancelled: false,
             promise: None,
         };
@@ -101,6 +107,11 @@ impl<K, V> Flights<K, V> {
         if let Some(flight) = self.joinable(hash, key) {
             flight.cancelled = true;
         }
+    }
+
+    #[cfg(test)]
+    pub(crate) fn is_empty(&self) -> bool {
+        self.table.is_empty()
     }
 
     pub(crate) fn cancel_all(&mut self) {

@@ -8,7 +8,7 @@ mod flights;
 mod ticket;
 mod waiter;
 
-pub(crate) use flights::{Flights, Stamps};
+pub(crate) use flights::{Caller, Flights};
 pub(crate) use ticket::Reservation;
 pub use ticket::Ticket;
 pub use waiter::Waiter;

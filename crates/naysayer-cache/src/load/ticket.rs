@@ -89,7 +89,7 @@ impl<K, V, P: Deref<Target = Shards<K, V>>> Reservation<K, V, P> {
         shard.entries.insert(write, shards, &mut cx);
         drop(shard);
         drop(answer);
-        cx.finish();
+        cx.report();
     }
 
     fn end_without_storing(&mut self, value: Option<V>) {

@@ -5,7 +5,7 @@ use std::pin::Pin;
 use std::sync::{Arc, PoisonError};
 use std::task::{Context, Poll, Waker};
 
-use crate::sync::{Condvar, Mutex};
+use crate::sync::{Condvar, Mutex, MutexGuard};
 
 /// Where a load's result meets its waiters.
 pub(super) struct Promise<V> {
@@ -29,9 +29,14 @@ impl<V> Promise<V> {
         })
     }
 
+    /// Only a value's `clone` can panic under this lock, and that changes nothing.
+    fn lock(&self) -> MutexGuard<'_, State<V>> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     pub(super) fn resolve(&self, value: Option<V>) {
         let wakers = {
-            let mut state = self.state.lock();
+            let mut state = self.lock();
             state.outcome = Poll::Ready(value);
             std::mem::take(&mut state.wakers)
         };
@@ -63,7 +68,7 @@ impl<V> Waiter<V> {
 impl<V: Clone> Waiter<V> {
     /// Blocks the thread until the load ends.
     pub fn wait(self) -> Option<V> {
-        let mut state = self.promise.state.lock();
+        let mut state = self.promise.lock();
         loop {
             if let Poll::Ready(value) = &state.outcome {
                 return value.clone();
@@ -82,7 +87,7 @@ impl<V: Clone> Future for Waiter<V> {
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<V>> {
         let Self { promise, position } = self.get_mut();
-        let mut state = promise.state.lock();
+        let mut state = promise.lock();
         if state.outcome.is_pending() {
             match *position {
                 Some(position) => state.wakers[position].clone_from(cx.waker()),

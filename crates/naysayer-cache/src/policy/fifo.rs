@@ -18,6 +18,11 @@ impl Eviction for Fifo {
     fn on_hit<T>(&mut self, _: &mut Slab<T>, _: Slot) {}
 
     #[inline]
+    fn ignores_hit(&self, _: Mark) -> bool {
+        true
+    }
+
+    #[inline]
     fn victim<T>(&mut self, slab: &mut Slab<T>) -> Option<Slot> {
         slab.front(QUEUE)
     }

@@ -1,5 +1,6 @@
 //! A lossy memory of keys that were evicted, at four bytes a key.
 
+use crate::arch;
 use crate::hash::KeyHash;
 
 const LANES: usize = 8;
@@ -35,6 +36,15 @@ impl Ghosts {
     #[inline]
     pub(super) fn is_unused(&self) -> bool {
         self.buckets.is_empty()
+    }
+
+    #[inline]
+    pub(super) fn prefetch(&self, hash: KeyHash) {
+        arch::prefetch(
+            self.buckets
+                .as_ptr()
+                .wrapping_add(hash.bucket(self.buckets.len())),
+        );
     }
 
     #[inline]

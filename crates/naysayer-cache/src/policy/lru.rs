@@ -16,7 +16,7 @@ impl Eviction for Lru {
 
     #[inline]
     fn on_hit<T>(&mut self, slab: &mut Slab<T>, slot: Slot) {
-        slab.move_to_back(slot, QUEUE);
+        slab.requeue(slot, QUEUE);
     }
 
     #[inline]

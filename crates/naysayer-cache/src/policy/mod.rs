@@ -26,14 +26,25 @@ pub(crate) trait Eviction {
     /// An entry was read or overwritten.
     fn on_hit<T>(&mut self, slab: &mut Slab<T>, slot: Slot);
 
+    /// Whether [`on_hit`](Self::on_hit) would change nothing, so that a reader may skip it.
+    #[inline]
+    fn ignores_hit(&self, _mark: Mark) -> bool {
+        false
+    }
+
     /// Chooses an entry, which the caller then removes. `None` only if the slab is empty.
     fn victim<T>(&mut self, slab: &mut Slab<T>) -> Option<Slot>;
+
+    /// A lookup missed, so [`on_miss`](Self::on_miss) may come soon: starts fetching what it reads.
+    #[inline]
+    fn prefetch(&self, _hash: KeyHash) {}
 
     /// Forgets all history, and frees the memory that held it.
     fn reset(&mut self) {}
 }
 
 /// The policy chosen at run time. An enum rather than a trait object, so that hits are inlined.
+#[repr(u8)]
 pub(crate) enum AnyPolicy {
     Lru(lru::Lru),
     Fifo(fifo::Fifo),
@@ -80,9 +91,14 @@ impl Eviction for AnyPolicy {
         dispatch!(self.on_miss(slab, hash, weight))
     }
 
-    #[inline]
+    #[inline(always)]
     fn on_hit<T>(&mut self, slab: &mut Slab<T>, slot: Slot) {
         dispatch!(self.on_hit(slab, slot));
+    }
+
+    #[inline]
+    fn ignores_hit(&self, mark: Mark) -> bool {
+        dispatch!(self.ignores_hit(mark))
     }
 
     #[inline]
@@ -90,20 +106,29 @@ impl Eviction for AnyPolicy {
         dispatch!(self.victim(slab))
     }
 
+    #[inline]
+    fn prefetch(&self, hash: KeyHash) {
+        dispatch!(self.prefetch(hash));
+    }
+
     fn reset(&mut self) {
         dispatch!(self.reset());
     }
 }
 
-/// Turns a CLOCK queue until its front has no uses left, taking one from each entry that it passes.
+/// Takes a use from the front of a CLOCK queue and turns past it. `None` if it has none to take.
+#[inline]
+fn clock_step<T>(slab: &mut Slab<T>, queue: QueueId) -> Option<()> {
+    let slot = slab.front(queue)?;
+    let uses = slab.mark(slot).uses().checked_sub(1)?;
+    slab.update_mark(slot, |mark| mark.with_uses(uses));
+    slab.rotate(queue);
+    Some(())
+}
+
+/// Turns a CLOCK queue until its front has no uses left, and returns that entry.
 #[inline]
 fn clock_hand<T>(slab: &mut Slab<T>, queue: QueueId) -> Option<Slot> {
-    loop {
-        let slot = slab.front(queue)?;
-        let Some(uses) = slab.mark(slot).uses().checked_sub(1) else {
-            return Some(slot);
-        };
-        slab.update_mark(slot, |mark| mark.with_uses(uses));
-        slab.rotate(queue);
-    }
+    while clock_step(slab, queue).is_some() {}
+    slab.front(queue)
 }

@@ -55,6 +55,11 @@ impl Eviction for S3Fifo {
         slab.update_mark(slot, |mark| mark.with_uses(mark.uses() + 1));
     }
 
+    #[inline]
+    fn ignores_hit(&self, mark: Mark) -> bool {
+        mark.uses() == Mark::MAX_USES
+    }
+
     fn victim<T>(&mut self, slab: &mut Slab<T>) -> Option<Slot> {
         self.has_evicted = true;
         if slab.queue_weight(SMALL) >= small_share(slab) || slab.front(MAIN).is_none() {
@@ -68,6 +73,11 @@ impl Eviction for S3Fifo {
             }
         }
         super::clock_hand(slab, MAIN)
+    }
+
+    #[inline]
+    fn prefetch(&self, hash: KeyHash) {
+        self.ghosts.prefetch(hash);
     }
 
     fn reset(&mut self) {

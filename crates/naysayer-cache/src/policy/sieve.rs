@@ -44,6 +44,11 @@ impl Eviction for Sieve {
         slab.update_mark(slot, |mark| mark.with_uses(1));
     }
 
+    #[inline]
+    fn ignores_hit(&self, mark: Mark) -> bool {
+        mark.uses() > 0
+    }
+
     fn victim<T>(&mut self, slab: &mut Slab<T>) -> Option<Slot> {
         self.wrap_around(slab);
         while let Some(slot) = slab.front(ARRIVED) {

@@ -41,7 +41,7 @@ impl Eviction for WTinyLfu {
     fn on_hit<T>(&mut self, slab: &mut Slab<T>, slot: Slot) {
         self.frequencies.record(slab.hash(slot), slab.len());
         if slab.mark(slot).queue() == WINDOW {
-            slab.move_to_back(slot, WINDOW);
+            slab.requeue(slot, WINDOW);
         } else {
             slab.move_to_back(slot, PROTECTED);
             let main = slab.share.saturating_sub(window_share(slab));

@@ -5,6 +5,7 @@
 //! That leaves no tombstones, which make a Swiss table double its size under a cache's churn.
 
 use super::Slot;
+use crate::arch;
 use crate::hash::KeyHash;
 
 const LANES: usize = 12;
@@ -16,10 +17,9 @@ const MIN_LOAD: usize = 4;
 #[derive(Clone, Default)]
 #[repr(C, align(64))]
 struct Bucket {
-    /// Zero marks a free lane.
-    tags: [u8; LANES],
-    /// How many entries found this bucket full and live further on.
-    overflowed: u32,
+    /// A tag for each lane, where zero marks a free one, then four counts of overflows. They are one
+    /// array so that one instruction can compare all the tags.
+    header: [u8; 16],
     slots: [Slot; LANES],
 }
 
@@ -27,10 +27,7 @@ impl Bucket {
     /// The lanes that hold `tag`.
     #[inline]
     fn lanes(&self, tag: u8) -> impl Iterator<Item = usize> + use<> {
-        let mut matches = 0u32;
-        for (lane, &held) in self.tags.iter().enumerate() {
-            matches |= u32::from(held == tag) << lane;
-        }
+        let mut matches = arch::matching_bytes(&self.header, tag) & ((1 << LANES) - 1);
         std::iter::from_fn(move || {
             let lane = (matches != 0).then(|| matches.trailing_zeros() as usize)?;
             matches &= matches - 1;
@@ -39,10 +36,30 @@ impl Bucket {
     }
 
     #[inline]
+    fn has_overflowed(&self, hash: KeyHash) -> bool {
+        self.header[overflow_counter(hash)] > 0
+    }
+
+    /// A counter that reaches its limit stays there, which costs only time until the next rebuild.
+    #[inline]
+    fn count_overflow(&mut self, hash: KeyHash, change: i8) {
+        let counter = &mut self.header[overflow_counter(hash)];
+        if *counter < u8::MAX {
+            *counter = counter.wrapping_add_signed(change);
+        }
+    }
+
+    #[inline]
     fn lane_of(&self, hash: KeyHash, slot: Slot) -> Option<usize> {
         self.lanes(hash.tag())
             .find(|&lane| self.slots[lane] == slot)
     }
+}
+
+/// Overflows are counted by tag, so that one of them sends only a quarter of the misses further.
+#[inline]
+fn overflow_counter(hash: KeyHash) -> usize {
+    LANES + usize::from(hash.tag()) % (16 - LANES)
 }
 
 #[derive(Default)]
@@ -68,6 +85,16 @@ impl Index {
         (buckets.saturating_sub(2) * MIN_LOAD..=buckets * MAX_LOAD).contains(&len)
     }
 
+    /// Starts fetching the bucket that `hash` belongs in.
+    #[inline]
+    pub(crate) fn prefetch(&self, hash: KeyHash) {
+        arch::prefetch(
+            self.buckets
+                .as_ptr()
+                .wrapping_add(hash.bucket(self.buckets.len())),
+        );
+    }
+
     #[inline]
     fn next(&self, at: usize) -> usize {
         if at + 1 == self.buckets.len() {
@@ -77,7 +104,7 @@ impl Index {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn find(
         &self,
         hash: KeyHash,
@@ -92,7 +119,7 @@ impl Index {
                     return Some(bucket.slots[lane]);
                 }
             }
-            if bucket.overflowed == 0 {
+            if !bucket.has_overflowed(hash) {
                 return None;
             }
             at = self.next(at);
@@ -109,11 +136,11 @@ impl Index {
         loop {
             let bucket = &mut self.buckets[at];
             if let Some(lane) = bucket.lanes(0).next() {
-                bucket.tags[lane] = hash.tag();
+                bucket.header[lane] = hash.tag();
                 bucket.slots[lane] = slot;
                 return;
             }
-            bucket.overflowed += 1;
+            bucket.count_overflow(hash, 1);
             at = self.next(at);
         }
     }
@@ -125,11 +152,35 @@ impl Index {
         loop {
             let bucket = &mut self.buckets[at];
             if let Some(lane) = bucket.lane_of(hash, slot) {
-                bucket.tags[lane] = 0;
+                bucket.header[lane] = 0;
                 return;
             }
-            bucket.overflowed -= 1;
+            bucket.count_overflow(hash, -1);
             at = self.next(at);
         }
+    }
+}
+
+#[cfg(test)]
+impl Index {
+    /// Checks that it holds `len` entries, under the right tags and with exact overflow counts.
+    pub(crate) fn audit(&self, len: usize, hash_of: impl Fn(Slot) -> KeyHash) {
+        let mut recount = vec![Bucket::default(); self.buckets.len()];
+        let mut entries = 0;
+        for (at, bucket) in self.buckets.iter().enumerate() {
+            for lane in (0..LANES).filter(|&lane| bucket.header[lane] != 0) {
+                let hash = hash_of(bucket.slots[lane]);
+                recount[at].header[lane] = hash.tag();
+                let mut passed = hash.bucket(self.buckets.len());
+                while passed != at {
+                    recount[passed].count_overflow(hash, 1);
+                    passed = self.next(passed);
+                }
+                entries += 1;
+            }
+        }
+        assert!(std::iter::zip(&self.buckets, &recount).all(|(a, b)| a.header == b.header));
+        assert_eq!(entries, len);
+        assert!(self.suits(len));
     }
 }

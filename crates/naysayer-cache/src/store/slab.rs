@@ -5,6 +5,7 @@
 //! random entry. The slab repairs the links itself, so a policy never learns of a move.
 
 use super::{Slot, push, swap_remove};
+use crate::arch;
 use crate::hash::KeyHash;
 
 /// Names one of a slab's three queues. What each means is up to the policy.
@@ -78,13 +79,15 @@ struct Queue {
     weight: u64,
 }
 
+/// The queues come last: every eviction writes them, and lookups read the rest.
+#[repr(C)]
 pub(crate) struct Slab<T> {
     nodes: Vec<Node<T>>,
-    queues: [Queue; 3],
     /// `None` when every entry weighs 1.
     weights: Option<Vec<u64>>,
     /// The weight that this shard can expect to hold, which policies divide between queues.
     pub(crate) share: u64,
+    queues: [Queue; 3],
 }
 
 impl<T> Slab<T> {
@@ -182,7 +185,26 @@ impl<T> Slab<T> {
     #[inline]
     pub(crate) fn rotate(&mut self, queue: QueueId) {
         let front = self.queue_mut(queue).front;
-        self.queue_mut(queue).front = self.node(front).next;
+        let next = self.node(front).next;
+        self.queue_mut(queue).front = next;
+        arch::prefetch(self.nodes.as_ptr().wrapping_add(next as usize));
+    }
+
+    /// Moves an entry to the back of `queue`, which it must already be in.
+    #[inline]
+    pub(crate) fn requeue(&mut self, slot: Slot, queue: QueueId) {
+        let front = self.queue_mut(queue).front;
+        let nodes = &mut self.nodes[..];
+        let Node { prev, next, .. } = nodes[slot as usize];
+        if slot == front {
+            self.queue_mut(queue).front = next;
+            return;
+        }
+        nodes[prev as usize].next = next;
+        nodes[next as usize].prev = prev;
+        let back = std::mem::replace(&mut nodes[front as usize].prev, slot);
+        nodes[back as usize].next = slot;
+        (nodes[slot as usize].prev, nodes[slot as usize].next) = (back, front);
     }
 
     /// Moves an entry from wherever it is to the back of `queue`.
@@ -215,9 +237,9 @@ impl<T> Slab<T> {
         slot
     }
 
-    /// Like [`push`](Self::push), but into an [unlinked](Self::unlink) slot, whose item it returns.
+    /// Removes one entry and [pushes](Self::push) another into its slot.
     #[inline]
-    pub(crate) fn reuse(
+    pub(crate) fn replace(
         &mut self,
         slot: Slot,
         item: T,
@@ -225,18 +247,27 @@ impl<T> Slab<T> {
         mark: Mark,
         weight: u64,
     ) -> T {
-        let node = self.node_mut(slot);
-        (node.hash, node.mark) = (hash, mark);
-        let old = std::mem::replace(&mut node.item, item);
-        if let Some(weights) = &mut self.weights {
-            weights[slot as usize] = weight;
+        // The usual case in a ring: the front becomes the back, and no neighbour is touched.
+        if self.front(mark.queue()) == Some(slot) {
+            self.rotate(mark.queue());
+            self.node_mut(slot).mark = mark;
+            self.reweigh(slot, weight);
+        } else {
+            self.unlink(slot);
+            self.node_mut(slot).mark = mark;
+            if let Some(weights) = &mut self.weights {
+                weights[slot as usize] = weight;
+            }
+            self.link(slot);
         }
-        self.link(slot);
-        old
+        let node = self.node_mut(slot);
+        node.hash = hash;
+        std::mem::replace(&mut node.item, item)
     }
 
-    /// Takes the item out of an [unlinked](Self::unlink) slot, and moves the last entry there.
+    /// Removes an entry, and moves the last one into its slot.
     pub(crate) fn swap_remove(&mut self, slot: Slot) -> T {
+        self.unlink(slot);
         let last = self.nodes.len() as Slot - 1;
         if slot != last {
             let Node {
@@ -265,6 +296,7 @@ impl<T> Slab<T> {
     }
 
     /// Changes an entry's weight and leaves it where it is.
+    #[inline]
     pub(crate) fn reweigh(&mut self, slot: Slot, weight: u64) {
         if let Some(weights) = &mut self.weights {
             let old = std::mem::replace(&mut weights[slot as usize], weight);
@@ -292,9 +324,8 @@ impl<T> Slab<T> {
         (node.prev, node.next) = (prev, next);
     }
 
-    /// Takes an entry out of its queue. The slot must be reused or removed next.
     #[inline]
-    pub(crate) fn unlink(&mut self, slot: Slot) {
+    fn unlink(&mut self, slot: Slot) {
         let weight = self.weight_of(slot);
         let Node {
             prev, next, mark, ..
@@ -306,5 +337,32 @@ impl<T> Slab<T> {
         if queue.front == slot {
             queue.front = next;
         }
+    }
+}
+
+#[cfg(test)]
+impl<T> Slab<T> {
+    /// Checks that the rings are whole, hold every entry once and weigh what they say.
+    pub(crate) fn audit(&self) {
+        let mut linked = 0;
+        for queue in QueueId::ALL {
+            let front = self.front(queue);
+            let next =
+                |&slot: &Slot| Some(self.node(slot).next).filter(|&next| Some(next) != front);
+            let mut weight = 0;
+            for slot in std::iter::successors(front, next) {
+                assert_eq!(self.mark(slot).queue(), queue);
+                assert_eq!(self.node(self.node(slot).next).prev, slot);
+                weight += self.weight_of(slot);
+                linked += 1;
+            }
+            assert_eq!(weight, self.queue_weight(queue));
+        }
+        assert_eq!(linked, self.len());
+        assert!(
+            self.weights
+                .as_ref()
+                .is_none_or(|weights| weights.len() == linked)
+        );
     }
 }

@@ -79,9 +79,14 @@ impl Timers {
         self.settle(position, alarm);
     }
 
-    pub(crate) fn postpone_idle(&mut self, slot: Slot, idle_until: u64) {
+    /// Postpones an entry's idle deadline, or returns `false` if it has expired.
+    pub(crate) fn renew(&mut self, slot: Slot, now: u64, idle_until: u64) -> bool {
         let deadline = &mut self.timers[slot as usize].deadline;
-        deadline.idle_until = deadline.idle_until.max(idle_until);
+        let is_live = now < deadline.time();
+        if is_live && deadline.idle_until < idle_until {
+            deadline.idle_until = idle_until;
+        }
+        is_live
     }
 
     /// An entry that has expired, if there is one.
@@ -133,5 +138,19 @@ impl Timers {
     fn place(&mut self, position: usize, alarm: Alarm) {
         self.heap[position] = alarm;
         self.timers[alarm.slot as usize].position = position as u32;
+    }
+}
+
+#[cfg(test)]
+impl Timers {
+    /// Checks that the heap is in order, and that each entry has an alarm that is not late.
+    pub(crate) fn audit(&self, len: usize) {
+        assert_eq!((self.timers.len(), self.heap.len()), (len, len));
+        for (position, alarm) in self.heap.iter().enumerate() {
+            let timer = &self.timers[alarm.slot as usize];
+            assert_eq!(timer.position as usize, position);
+            assert!(alarm.time <= timer.deadline.time());
+            assert!(self.heap[position.saturating_sub(1) / 2].time <= alarm.time);
+        }
     }
 }

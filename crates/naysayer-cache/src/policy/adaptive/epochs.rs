@@ -3,6 +3,9 @@
 //! Time is counted in distinct keys, so a burst on a few keys ages nothing. An *epoch* is a small
 //! share of the cache's size in distinct keys, and a *lap* is the whole of it. LRU holds just the
 //! keys used within the length of a lap: Che's "characteristic time", measured instead of derived.
+//!
+//! Only a new entry ends an epoch. While nothing is added nothing has to be chosen, so time stands
+//! still, and hits soon stop writing to memory.
 
 const EPOCHS_PER_CACHE: u32 = 32;
 /// Keeps an epoch longer than a burst of related uses, however small the cache.
@@ -43,13 +46,15 @@ impl Epochs {
         age <= self.horizon
     }
 
-    /// Counts a use of a key last used `age` epochs ago. If that completes the epoch it returns
-    /// `true`, and [`advance`](Self::advance) must come next.
+    /// Counts a use of a key last used `age` epochs ago.
     #[inline]
-    #[must_use]
-    pub(super) fn count(&mut self, age: u32) -> bool {
+    pub(super) fn count(&mut self, age: u32) {
         self.lap_keys = self.lap_keys.wrapping_add(u32::from(age > self.lap_epochs));
-        self.remaining -= u32::from(age > 0);
+        self.remaining = self.remaining.saturating_sub(u32::from(age > 0));
+    }
+
+    #[inline]
+    pub(super) fn is_over(&self) -> bool {
         self.remaining == 0
     }
 
@@ -81,7 +86,8 @@ mod tests {
             age = last_used[key]
                 .replace(now)
                 .map_or(u32::MAX, |then| now - then);
-            if epochs.count(age) {
+            epochs.count(age);
+            if epochs.is_over() {
                 epochs.advance(entries);
             }
         }

@@ -21,7 +21,7 @@ mod margin;
 use self::epochs::Epochs;
 use self::margin::Margin;
 use super::ghosts::Ghosts;
-use super::{Eviction, clock_hand};
+use super::{Eviction, clock_hand, clock_step};
 use crate::hash::KeyHash;
 use crate::store::{Mark, QueueId, Slab, Slot};
 
@@ -43,7 +43,9 @@ const MAIN_MARGIN_STEP: u64 = 6;
 /// Half an entry, so that a hot set which has just moved in leaves main room to keep it.
 const BEHIND_LRU_STEP: u64 = 1;
 
+/// In this order so that what a hit writes comes first.
 #[derive(Default)]
+#[repr(C)]
 pub(crate) struct Adaptive {
     epochs: Epochs,
     /// Hits that LRU would have missed, less misses that it would have hit. At most one for each
@@ -60,13 +62,6 @@ impl Adaptive {
     #[inline]
     fn window_share<T>(&self, slab: &Slab<T>) -> u64 {
         (self.window_halves / 2).max(min_window(slab))
-    }
-
-    #[inline]
-    fn count_use<T>(&mut self, slab: &Slab<T>, age: u32) {
-        if self.epochs.count(age) {
-            self.end_epoch(slab);
-        }
     }
 
     #[cold]
@@ -173,27 +168,43 @@ impl Eviction for Adaptive {
         } else if self.ghosts.is_unused() {
             self.fill_main(slab);
         }
-        self.count_use(slab, age.unwrap_or(u32::MAX));
+        self.epochs.count(age.unwrap_or(u32::MAX));
+        if self.epochs.is_over() {
+            self.end_epoch(slab);
+        }
         Mark::new(queue).stamped(now)
     }
 
     #[inline]
     fn on_hit<T>(&mut self, slab: &mut Slab<T>, slot: Slot) {
         let (now, age) = (self.epochs.now(), self.age(slab, slot));
-        slab.update_mark(slot, |mark| {
-            mark.with_uses(mark.uses() + u32::from(age > 0))
-                .stamped(now)
-        });
+        // The hottest keys stop here, so every core can keep its copy of their cache lines.
+        if age == 0 {
+            return;
+        }
+        slab.update_mark(slot, |mark| mark.with_uses(mark.uses() + 1).stamped(now));
         self.lead = self
             .lead
-            .wrapping_add(u32::from(!self.epochs.lru_holds(age)));
-        self.count_use(slab, age);
+            .saturating_add(u32::from(!self.epochs.lru_holds(age)));
+        self.epochs.count(age);
+    }
+
+    #[inline]
+    fn ignores_hit(&self, mark: Mark) -> bool {
+        mark.age(self.epochs.now()) == 0
     }
 
     #[inline]
     fn victim<T>(&mut self, slab: &mut Slab<T>) -> Option<Slot> {
+        // One step ahead of need, so that the hand rarely has to wait for memory.
+        clock_step(slab, MAIN);
         self.choose(slab)
             .inspect(|&victim| self.remember(slab, victim))
+    }
+
+    #[inline]
+    fn prefetch(&self, hash: KeyHash) {
+        self.ghosts.prefetch(hash);
     }
 
     fn reset(&mut self) {

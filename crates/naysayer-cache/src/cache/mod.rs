@@ -1,17 +1,17 @@
 //! The cache that threads and tasks share.
 
+mod loading;
+
 use std::borrow::Borrow;
-use std::convert::Infallible;
 use std::fmt;
 use std::hash::{BuildHasher, Hash};
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::load::{Claim, Reservation, Stamps};
 use crate::shard::Write;
 use crate::shards::{Address, Shards};
 use crate::store::{Slab, Timers};
-use crate::{Builder, DefaultHashBuilder, Lookup, Stats, Ticket};
+use crate::{Builder, DefaultHashBuilder, Stats};
 
 /// A bounded cache that threads and tasks share. Clones are handles to the same cache.
 ///
@@ -90,16 +90,7 @@ impl<K, V, S> Cache<K, V, S> {
 
     /// Adds up the counters, one shard at a time.
     pub fn stats(&self) -> Stats {
-        let sum = self
-            .shards
-            .each()
-            .map(|shard| shard.entries.stats())
-            .fold(Stats::default(), Stats::plus);
-        // Weight that moves between shards during the sum would be counted twice.
-        Stats {
-            weight: self.weight(),
-            ..sum
-        }
+        self.shards.stats()
     }
 
     /// Removes every entry and cancels every load in flight.
@@ -161,11 +152,34 @@ impl<K: Hash + Eq, V, S: BuildHasher> Cache<K, V, S> {
         V: Clone,
     {
         let address = self.address(key);
-        let (value, _) = self.shards.update(address, |shard, cx| {
-            let slot = shard.entries.get(address.hash, key, cx)?;
-            Some(shard.entries.value(slot).clone())
-        });
+        if let Some(value) = self.get_unlocked(address, key, true) {
+            return value;
+        }
+        let mut shard = self.shards.lock(address);
+        let value = shard
+            .entries
+            .get(address.hash, key, &self.shards.settings)
+            .cloned();
+        shard.unlock_after_lookup();
         value
+    }
+
+    /// Answers a lookup if its shard is open to readers and the answer changes nothing.
+    #[inline(always)]
+    fn get_unlocked<Q>(&self, address: Address, key: &Q, accept_miss: bool) -> Option<Option<V>>
+    where
+        K: Borrow<Q>,
+        Q: Eq + ?Sized,
+        V: Clone,
+    {
+        let shard = self.shards.try_read(address)?;
+        let value = shard
+            .entries
+            .get_unchanged(address.hash, key, &self.shards.settings)?;
+        (value.is_some() || accept_miss).then(|| {
+            shard.count(value.is_some());
+            value.cloned()
+        })
     }
 
     /// The key's value, with no effect on eviction, idle time or statistics.
@@ -176,11 +190,11 @@ impl<K: Hash + Eq, V, S: BuildHasher> Cache<K, V, S> {
         V: Clone,
     {
         let address = self.address(key);
-        let shard = self.shards.lock(address);
-        shard
-            .entries
-            .peek(address.hash, key, &self.shards.settings)
-            .cloned()
+        self.shards.inspect(address, |shard| {
+            shard
+                .peek(address.hash, key, &self.shards.settings)
+                .cloned()
+        })
     }
 
     /// Whether [`peek`](Self::peek) would find a value.
@@ -190,11 +204,11 @@ impl<K: Hash + Eq, V, S: BuildHasher> Cache<K, V, S> {
         Q: Hash + Eq + ?Sized,
     {
         let address = self.address(key);
-        let shard = self.shards.lock(address);
-        shard
-            .entries
-            .peek(address.hash, key, &self.shards.settings)
-            .is_some()
+        self.shards.inspect(address, |shard| {
+            shard
+                .peek(address.hash, key, &self.shards.settings)
+                .is_some()
+        })
     }
 
     /// Stores a value, evicting others as needed, and cancels the key's load in flight.
@@ -239,11 +253,10 @@ impl<K: Hash + Eq, V, S: BuildHasher> Cache<K, V, S> {
         Q: Hash + Eq + ?Sized,
     {
         let address = self.address(key);
-        let ((), removals) = self.shards.update(address, |shard, cx| {
+        self.shards.take(address, |shard, cx| {
             shard.flights.cancel(address.hash, key);
             shard.entries.remove_if(address.hash, key, |_| true, cx);
-        });
-        removals.into_removed_value()
+        })
     }
 
     /// Removes the key's value and returns it, if `condition` holds of it. A load in flight has no
@@ -254,157 +267,9 @@ impl<K: Hash + Eq, V, S: BuildHasher> Cache<K, V, S> {
         Q: Hash + Eq + ?Sized,
     {
         let address = self.address(key);
-        let ((), removals) = self.shards.update(address, |shard, cx| {
+        self.shards.take(address, |shard, cx| {
             shard.entries.remove_if(address.hash, key, condition, cx);
-        });
-        removals.into_removed_value()
-    }
-}
-
-/// Loading. However many callers miss a key at once, one loads it and the others get its value.
-impl<K: Hash + Eq, V: Clone, S: BuildHasher> Cache<K, V, S> {
-    /// The key's value, from `load` if it is not stored and nobody else is loading it.
-    ///
-    /// No lock is held while `load` runs, so it may use the cache. It must not wait for its own
-    /// key, directly or through another load: that never ends.
-    #[inline]
-    pub fn get_or_load<Q>(&self, key: &Q, load: impl FnOnce() -> V) -> V
-    where
-        K: Borrow<Q>,
-        Q: Hash + Eq + ToOwned<Owned: Into<K>> + ?Sized,
-    {
-        let Ok(value) = self.try_get_or_load(key, || Ok::<_, Infallible>(load()));
-        value
-    }
-
-    /// [`get_or_load`](Self::get_or_load) with a load that can fail.
-    ///
-    /// # Errors
-    ///
-    /// This caller's own `load` failed. Nothing is stored, and one of the waiters loads next, as
-    /// also happens if `load` panics.
-    #[inline]
-    pub fn try_get_or_load<Q, E>(
-        &self,
-        key: &Q,
-        load: impl FnOnce() -> Result<V, E>,
-    ) -> Result<V, E>
-    where
-        K: Borrow<Q>,
-        Q: Hash + Eq + ToOwned<Owned: Into<K>> + ?Sized,
-    {
-        let address = self.address(key);
-        let reservation = loop {
-            let answer = match self.claim(address, key, Stamps::NONE) {
-                Claim::Hit(value) => Some(value),
-                Claim::Wait(waiter) => waiter.wait(),
-                Claim::Load(flight) => break Reservation::new(&*self.shards, address, flight),
-            };
-            if let Some(value) = answer {
-                return Ok(value);
-            }
-        };
-        load().inspect(|value| reservation.fill(value.clone()))
-    }
-
-    /// [`get_or_load`](Self::get_or_load) for tasks, on any runtime. `load` is polled only if this
-    /// caller has to load. If the task is dropped meanwhile, one of the waiters loads next.
-    pub async fn get_or_load_async<Q>(&self, key: &Q, load: impl Future<Output = V>) -> V
-    where
-        K: Borrow<Q>,
-        Q: Hash + Eq + ToOwned<Owned: Into<K>> + ?Sized,
-    {
-        let load = async { Ok::<_, Infallible>(load.await) };
-        let Ok(value) = self.try_get_or_load_async(key, load).await;
-        value
-    }
-
-    /// [`get_or_load_async`](Self::get_or_load_async) with a load that can fail.
-    ///
-    /// # Errors
-    ///
-    /// As for [`try_get_or_load`](Self::try_get_or_load).
-    pub async fn try_get_or_load_async<Q, E>(
-        &self,
-        key: &Q,
-        load: impl Future<Output = Result<V, E>>,
-    ) -> Result<V, E>
-    where
-        K: Borrow<Q>,
-        Q: Hash + Eq + ToOwned<Owned: Into<K>> + ?Sized,
-    {
-        loop {
-            let answer = match self.get_or_reserve(key) {
-                Lookup::Hit(value) => Some(value),
-                Lookup::Wait(waiter) => waiter.await,
-                Lookup::Load(ticket) => {
-                    return load.await.inspect(|value| ticket.fill(value.clone()));
-                }
-            };
-            if let Some(value) = answer {
-                return Ok(value);
-            }
-        }
-    }
-
-    /// The step under `get_or_load` that never waits: a value, a load to wait for, or the duty to
-    /// load. Reserve many keys to fetch them with one query, and end your own tickets before you
-    /// wait for anyone else's.
-    ///
-    /// ```
-    /// use naysayer_cache::{Cache, Lookup};
-    ///
-    /// let cache: Cache<u32, &str> = Cache::new(100);
-    /// let Lookup::Load(ticket) = cache.get_or_reserve(&7) else { unreachable!() };
-    /// let Lookup::Wait(waiter) = cache.get_or_reserve(&7) else { unreachable!() };
-    /// ticket.fill("seven");
-    /// assert_eq!(waiter.wait(), Some("seven"));
-    /// ```
-    #[inline]
-    pub fn get_or_reserve<Q>(&self, key: &Q) -> Lookup<K, V>
-    where
-        K: Borrow<Q>,
-        Q: Hash + Eq + ToOwned<Owned: Into<K>> + ?Sized,
-    {
-        self.get_or_reserve_since(key, Stamps::NONE.now, Stamps::NONE.oldest)
-    }
-
-    /// Like [`get_or_reserve`](Self::get_or_reserve), but joins only a load stamped `oldest` or
-    /// later. An older one is cancelled, and this caller's load, stamped `now`, takes its place.
-    ///
-    /// Stamps are on any clock of the caller's. Loads started by other methods are stamped 0.
-    /// Stored values have no stamp, and are hits whatever their age.
-    #[inline]
-    pub fn get_or_reserve_since<Q>(&self, key: &Q, now: u64, oldest: u64) -> Lookup<K, V>
-    where
-        K: Borrow<Q>,
-        Q: Hash + Eq + ToOwned<Owned: Into<K>> + ?Sized,
-    {
-        let address = self.address(key);
-        match self.claim(address, key, Stamps { now, oldest }) {
-            Claim::Hit(value) => Lookup::Hit(value),
-            Claim::Wait(waiter) => Lookup::Wait(waiter),
-            Claim::Load(flight) => Lookup::Load(Ticket(Reservation::new(
-                Arc::clone(&self.shards),
-                address,
-                flight,
-            ))),
-        }
-    }
-
-    #[inline]
-    fn claim<Q>(&self, address: Address, key: &Q, stamps: Stamps) -> Claim<V>
-    where
-        K: Borrow<Q>,
-        Q: Eq + ToOwned<Owned: Into<K>> + ?Sized,
-    {
-        let (claim, _) = self.shards.update(address, |shard, cx| {
-            match shard.entries.get(address.hash, key, cx) {
-                Some(slot) => Claim::Hit(shard.entries.value(slot).clone()),
-                None => shard.flights.join_or_start(address.hash, key, stamps),
-            }
-        });
-        claim
+        })
     }
 }
 
@@ -423,5 +288,20 @@ impl<K, V, S> fmt::Debug for Cache<K, V, S> {
             .field("weight", &self.weight())
             .field("max_weight", &self.max_weight())
             .finish_non_exhaustive()
+    }
+}
+
+#[cfg(test)]
+impl<K: Eq, V, S> Cache<K, V, S> {
+    /// Checks the internals of a cache that nobody is using or loading into.
+    pub(crate) fn audit(&self) {
+        let mut weight = 0;
+        for shard in self.shards.each() {
+            shard.entries.audit();
+            assert!(shard.flights.is_empty());
+            weight += shard.entries.weight();
+        }
+        assert_eq!(weight, self.weight());
+        assert!(weight <= self.max_weight());
     }
 }

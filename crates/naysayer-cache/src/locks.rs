@@ -1,0 +1,255 @@
+//! The shards' locks.
+//!
+//! A lookup costs less than moving a cache line between cores, so these locks are built to write
+//! as little as they can.
+//!
+//! - Locking is one atomic swap and unlocking a plain store. Nobody is woken: a thread that finds
+//!   the lock taken spins, then yields, then sleeps in short naps.
+//! - A lock that has seen only lookups for a while *opens*. Readers then leave it alone, and
+//!   announce themselves on a *seat* that their thread has to itself. Whoever takes the lock next
+//!   closes it and waits for those readers to leave. This is BRAVO (Dice and Kogan, ATC 2019).
+//!
+//! There is no poisoning. The caller's code (`Eq`, `Clone`, a weigher, a predicate) runs only
+//! between complete changes, so a panic in it leaves the data whole.
+
+#![allow(unsafe_code)]
+
+use std::cell::UnsafeCell;
+use std::marker::PhantomData;
+use std::ops::{Deref, DerefMut};
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::time::Duration;
+
+use crate::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use crate::sync::{Padded, hint, thread, thread_number};
+
+/// Threads beyond this many share seats, and take the lock when they find theirs occupied.
+const SEATS: usize = if cfg!(test) { 2 } else { 64 };
+/// Closing reads every seat, so a lock opens only after a run of lookups that outweighs that.
+const LOOKUPS_TO_OPEN: u32 = if cfg!(test) { 1 } else { 256 };
+const VACANT: usize = 0;
+
+/// The flags come first, so that they share a cache line with the start of the data.
+#[repr(C)]
+struct Lock<T> {
+    is_locked: AtomicBool,
+    is_open: AtomicBool,
+    /// Lookups since the lock was last taken for anything else. Guarded like the data.
+    lookups: UnsafeCell<u32>,
+    data: UnsafeCell<T>,
+}
+
+// SAFETY: as with `RwLock`, the data is reached either by one thread through `Guard`, or by many
+// through `ReadGuard`, which gives only shared access, and never through both at once.
+unsafe impl<T: Send + Sync> Sync for Lock<T> {}
+
+#[derive(Default)]
+struct Seat {
+    /// One more than the number of the lock being read, or [`VACANT`].
+    reading: AtomicUsize,
+    /// Misses and hits. Only the occupant writes them.
+    lookups: [AtomicU64; 2],
+}
+
+/// A fixed set of values, each behind its own lock.
+pub(crate) struct Locks<T> {
+    locks: Box<[Padded<Lock<T>>]>,
+    /// Made when a lock first opens.
+    seats: OnceLock<Box<[Padded<Seat>; SEATS]>>,
+}
+
+impl<T> FromIterator<T> for Locks<T> {
+    fn from_iter<I: IntoIterator<Item = T>>(values: I) -> Self {
+        let lock = |data| {
+            Padded(Lock {
+                is_locked: AtomicBool::new(false),
+                is_open: AtomicBool::new(false),
+                lookups: UnsafeCell::new(0),
+                data: UnsafeCell::new(data),
+            })
+        };
+        Self {
+            locks: values.into_iter().map(lock).collect(),
+            seats: OnceLock::new(),
+        }
+    }
+}
+
+impl<T> Locks<T> {
+    #[inline]
+    pub(crate) fn len(&self) -> usize {
+        self.locks.len()
+    }
+
+    #[inline]
+    pub(crate) fn lock(&self, number: usize) -> Guard<'_, T> {
+        let lock = &self.locks[number].0;
+        while lock.is_locked.swap(true, Acquire) {
+            wait_while(|| lock.is_locked.load(Relaxed));
+        }
+        self.guard(number, lock)
+    }
+
+    /// Waits for readers, who never wait themselves, but not for another holder of the lock.
+    pub(crate) fn try_lock(&self, number: usize) -> Option<Guard<'_, T>> {
+        let lock = &self.locks[number].0;
+        (!lock.is_locked.swap(true, Acquire)).then(|| self.guard(number, lock))
+    }
+
+    /// The caller has just locked `lock`.
+    #[inline]
+    fn guard<'a>(&'a self, number: usize, lock: &'a Lock<T>) -> Guard<'a, T> {
+        if lock.is_open.load(Relaxed) {
+            self.close(number);
+        }
+        Guard {
+            locks: self,
+            lock,
+            lookups: 0,
+            exclusive: PhantomData,
+        }
+    }
+
+    /// This clears the flag and then reads the seats; a reader takes a seat and then reads the
+    /// flag. All four are sequentially consistent, so at least one of the two sees the other.
+    #[cold]
+    fn close(&self, number: usize) {
+        self.locks[number].0.is_open.store(false, SeqCst);
+        for seat in self.seats() {
+            wait_while(|| seat.reading.load(SeqCst) == number + 1);
+        }
+    }
+
+    #[cold]
+    fn open(&self, lock: &Lock<T>) {
+        self.seats
+            .get_or_init(|| Box::new(std::array::from_fn(|_| Padded::default())));
+        lock.is_open.store(true, SeqCst);
+    }
+
+    /// Shared access, if the lock is open and this thread's seat is free.
+    #[inline]
+    pub(crate) fn try_read(&self, number: usize) -> Option<ReadGuard<'_, T>> {
+        let lock = &self.locks[number].0;
+        if !lock.is_open.load(Relaxed) {
+            return None;
+        }
+        let seat = &self.seats.get()?[thread_number() % SEATS].0;
+        seat.reading
+            .compare_exchange(VACANT, number + 1, SeqCst, Relaxed)
+            .ok()?;
+        let guard = ReadGuard { lock, seat };
+        lock.is_open.load(SeqCst).then_some(guard)
+    }
+
+    fn seats(&self) -> impl Iterator<Item = &Seat> {
+        self.seats
+            .get()
+            .into_iter()
+            .flat_map(|seats| seats.iter().map(|seat| &seat.0))
+    }
+
+    /// How many hits, or misses, readers have [counted](ReadGuard::count).
+    pub(crate) fn counted(&self, hits: bool) -> u64 {
+        self.seats()
+            .map(|seat| seat.lookups[usize::from(hits)].load(Relaxed))
+            .sum()
+    }
+}
+
+#[cold]
+fn wait_while(mut is_busy: impl FnMut() -> bool) {
+    const SPINS: u32 = 200;
+    const YIELDS: u32 = 20;
+    let mut attempts = 0u32;
+    while is_busy() {
+        attempts = attempts.saturating_add(1);
+        match attempts.checked_sub(SPINS) {
+            None => hint::spin_loop(),
+            Some(..YIELDS) => thread::yield_now(),
+            // Sleeping lets a holder of lower priority run, which yielding does not.
+            Some(late) => thread::sleep(Duration::from_micros(late.min(1000).into())),
+        }
+    }
+}
+
+pub(crate) struct Guard<'a, T> {
+    locks: &'a Locks<T>,
+    lock: &'a Lock<T>,
+    /// What the lock's run of lookups will be once this guard is dropped.
+    lookups: u32,
+    exclusive: PhantomData<&'a mut T>,
+}
+
+impl<T> Guard<'_, T> {
+    /// Unlocks after a lookup. A long enough run of these opens the lock.
+    #[inline]
+    pub(crate) fn unlock_after_lookup(mut self) {
+        // SAFETY: this guard holds the lock.
+        self.lookups = unsafe { *self.lock.lookups.get() } + 1;
+        if self.lookups >= LOOKUPS_TO_OPEN {
+            self.lookups = 0;
+            self.locks.open(self.lock);
+        }
+    }
+}
+
+impl<T> Deref for Guard<'_, T> {
+    type Target = T;
+
+    #[inline]
+    fn deref(&self) -> &T {
+        // SAFETY: this guard holds the lock, which is closed and whose readers have left.
+        unsafe { &*self.lock.data.get() }
+    }
+}
+
+impl<T> DerefMut for Guard<'_, T> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut T {
+        // SAFETY: as for `deref`, and the guard is borrowed exclusively.
+        unsafe { &mut *self.lock.data.get() }
+    }
+}
+
+impl<T> Drop for Guard<'_, T> {
+    #[inline]
+    fn drop(&mut self) {
+        // SAFETY: this guard still holds the lock, and readers never touch this field.
+        unsafe { *self.lock.lookups.get() = self.lookups };
+        self.lock.is_locked.store(false, Release);
+    }
+}
+
+pub(crate) struct ReadGuard<'a, T> {
+    lock: &'a Lock<T>,
+    seat: &'a Seat,
+}
+
+impl<T> ReadGuard<'_, T> {
+    /// Counts a lookup on the seat, since a reader cannot write to the data.
+    #[inline]
+    pub(crate) fn count(&self, hit: bool) {
+        let counter = &self.seat.lookups[usize::from(hit)];
+        counter.store(counter.load(Relaxed) + 1, Relaxed);
+    }
+}
+
+impl<T> Deref for ReadGuard<'_, T> {
+    type Target = T;
+
+    #[inline]
+    fn deref(&self) -> &T {
+        // SAFETY: the lock was open after this reader took its seat, so no `Guard` is made until
+        // the seat is vacated.
+        unsafe { &*self.lock.data.get() }
+    }
+}
+
+impl<T> Drop for ReadGuard<'_, T> {
+    #[inline]
+    fn drop(&mut self) {
+        self.seat.reading.store(VACANT, Release);
+    }
+}
