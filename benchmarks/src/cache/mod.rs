@@ -1,7 +1,18 @@
-//! The cache suite.
+//! The cache suite: hits, speed and memory, beside quick_cache, moka and lru.
+
+mod contender;
+mod hits;
+mod memory;
+mod scaling;
+mod speed;
+mod traces;
 
 use crate::report::Report;
 
-pub(crate) fn run(_report: &mut Report) -> anyhow::Result<()> {
-    anyhow::bail!("the cache suite is not built yet")
+pub(crate) fn run(report: &mut Report) -> anyhow::Result<()> {
+    hits::run(report)?;
+    memory::run(report);
+    speed::run(report);
+    scaling::run(report);
+    Ok(())
 }
