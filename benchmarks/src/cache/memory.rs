@@ -26,12 +26,15 @@ pub(super) fn run(report: &mut Report) {
     }
 }
 
-fn bytes_each<C: Contender<u64>>(capacity: usize, new: impl FnOnce() -> C) -> f64 {
+fn bytes_each<C: Contender<u64> + Send>(capacity: usize, new: impl FnOnce() -> C + Send) -> f64 {
     let before = heap_bytes();
-    let cache = new();
-    for key in 0..10 * capacity as u64 {
-        cache.get_or_insert(&key);
-    }
+    // On a thread of its own, whose store of freed blocks would otherwise count as in use.
+    let churn = || {
+        let cache = new();
+        (0..10 * capacity as u64).for_each(|key| _ = cache.get_or_insert(&key));
+        cache
+    };
+    let _cache = std::thread::scope(|scope| scope.spawn(churn).join());
     (heap_bytes() - before) / capacity as f64
 }
 

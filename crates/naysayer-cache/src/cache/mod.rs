@@ -164,7 +164,7 @@ impl<K: Hash + Eq, V, S: BuildHasher> Cache<K, V, S> {
         value
     }
 
-    /// Answers a lookup if its shard is open to readers and the answer changes nothing.
+    /// Answers a lookup if its shard is open to readers and the policy can do without the lock.
     #[inline(always)]
     fn get_unlocked<Q>(&self, address: Address, key: &Q, accept_miss: bool) -> Option<Option<V>>
     where
@@ -175,7 +175,7 @@ impl<K: Hash + Eq, V, S: BuildHasher> Cache<K, V, S> {
         let shard = self.shards.try_read(address)?;
         let value = shard
             .entries
-            .get_unchanged(address.hash, key, &self.shards.settings)?;
+            .get_shared(address.hash, key, &self.shards.settings)?;
         (value.is_some() || accept_miss).then(|| {
             shard.count(value.is_some());
             value.cloned()

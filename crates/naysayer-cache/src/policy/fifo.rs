@@ -18,7 +18,7 @@ impl Eviction for Fifo {
     fn on_hit<T>(&mut self, _: &mut Slab<T>, _: Slot) {}
 
     #[inline]
-    fn ignores_hit(&self, _: Mark) -> bool {
+    fn on_shared_hit<T>(&self, _: &Slab<T>, _: Slot) -> bool {
         true
     }
 

@@ -26,16 +26,16 @@ pub(crate) trait Eviction {
     /// An entry was read or overwritten.
     fn on_hit<T>(&mut self, slab: &mut Slab<T>, slot: Slot);
 
-    /// Whether [`on_hit`](Self::on_hit) would change nothing, so that a reader may skip it.
+    /// Records a hit for a reader that shares the shard, or returns `false` if that takes the lock.
     #[inline]
-    fn ignores_hit(&self, _mark: Mark) -> bool {
+    fn on_shared_hit<T>(&self, _slab: &Slab<T>, _slot: Slot) -> bool {
         false
     }
 
     /// Chooses an entry, which the caller then removes. `None` only if the slab is empty.
     fn victim<T>(&mut self, slab: &mut Slab<T>) -> Option<Slot>;
 
-    /// A lookup missed, so [`on_miss`](Self::on_miss) may come soon: starts fetching what it reads.
+    /// Starts fetching the history that adding or evicting this key will touch.
     #[inline]
     fn prefetch(&self, _hash: KeyHash) {}
 
@@ -97,8 +97,8 @@ impl Eviction for AnyPolicy {
     }
 
     #[inline]
-    fn ignores_hit(&self, mark: Mark) -> bool {
-        dispatch!(self.ignores_hit(mark))
+    fn on_shared_hit<T>(&self, slab: &Slab<T>, slot: Slot) -> bool {
+        dispatch!(self.on_shared_hit(slab, slot))
     }
 
     #[inline]

@@ -52,12 +52,15 @@ impl Eviction for S3Fifo {
 
     #[inline]
     fn on_hit<T>(&mut self, slab: &mut Slab<T>, slot: Slot) {
-        slab.update_mark(slot, |mark| mark.with_uses(mark.uses() + 1));
+        self.on_shared_hit(slab, slot);
     }
 
     #[inline]
-    fn ignores_hit(&self, mark: Mark) -> bool {
-        mark.uses() == Mark::MAX_USES
+    fn on_shared_hit<T>(&self, slab: &Slab<T>, slot: Slot) -> bool {
+        if slab.mark(slot).uses() < Mark::MAX_USES {
+            slab.update_mark(slot, |mark| mark.with_uses(mark.uses() + 1));
+        }
+        true
     }
 
     fn victim<T>(&mut self, slab: &mut Slab<T>) -> Option<Slot> {

@@ -41,12 +41,15 @@ impl Eviction for Sieve {
 
     #[inline]
     fn on_hit<T>(&mut self, slab: &mut Slab<T>, slot: Slot) {
-        slab.update_mark(slot, |mark| mark.with_uses(1));
+        self.on_shared_hit(slab, slot);
     }
 
     #[inline]
-    fn ignores_hit(&self, mark: Mark) -> bool {
-        mark.uses() > 0
+    fn on_shared_hit<T>(&self, slab: &Slab<T>, slot: Slot) -> bool {
+        if slab.mark(slot).uses() == 0 {
+            slab.update_mark(slot, |mark| mark.with_uses(1));
+        }
+        true
     }
 
     fn victim<T>(&mut self, slab: &mut Slab<T>) -> Option<Slot> {

@@ -54,6 +54,8 @@ pub(crate) struct Shard<K, V> {
     slab: Slab<(K, V)>,
     evictions: u64,
     expirations: u64,
+    /// Whether the room to grow has been given back since the bound was set.
+    is_compact: bool,
 }
 
 impl<K, V> Shard<K, V> {
@@ -67,6 +69,7 @@ impl<K, V> Shard<K, V> {
             misses: 0,
             evictions: 0,
             expirations: 0,
+            is_compact: false,
         }
     }
 
@@ -79,6 +82,7 @@ impl<K, V> Shard<K, V> {
     }
 
     pub(crate) fn set_share(&mut self, share: u64) {
+        self.is_compact &= share == self.slab.share;
         self.slab.share = share;
     }
 
@@ -167,15 +171,16 @@ impl<K, V> Shard<K, V> {
             }
             _ => {
                 self.misses += 1;
-                self.policy.prefetch(hash);
+
                 None
             }
         }
     }
 
-    /// What [`get`](Self::get) would return, provided that it would change only the counters.
+    /// [`get`](Self::get) for a reader that shares the shard, or `None` if it takes the lock.
+    /// The caller counts the hit or miss.
     #[inline(always)]
-    pub(crate) fn get_unchanged<Q: Eq + ?Sized>(
+    pub(crate) fn get_shared<Q: Eq + ?Sized>(
         &self,
         hash: KeyHash,
         key: &Q,
@@ -193,7 +198,7 @@ impl<K, V> Shard<K, V> {
             return None;
         }
         self.policy
-            .ignores_hit(self.slab.mark(slot))
+            .on_shared_hit(&self.slab, slot)
             .then(|| Some(self.value(slot)))
     }
 

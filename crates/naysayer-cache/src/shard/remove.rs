@@ -60,6 +60,7 @@ impl<K, V> Shard<K, V> {
         cx.budget.release(self.weight());
         self.index = Index::default();
         self.policy.reset();
+        self.is_compact = false;
         if let Some(timers) = &mut self.timers {
             **timers = Timers::default();
         }

@@ -140,6 +140,10 @@ impl<K, V> Shard<K, V> {
                     self.slab.replace(victim, (key, value), hash, mark, weight);
                 self.index.insert(hash, victim);
                 self.record(old_key, old_value, cause, cx);
+                if !self.is_compact {
+                    self.compact();
+                }
+                self.prefetch_eviction();
                 break victim;
             } else {
                 // Other threads hold all the shards that could make room.
@@ -153,8 +157,17 @@ impl<K, V> Shard<K, V> {
         }
     }
 
-    /// Starts fetching what evicting the likeliest victim will touch, so that those cache misses
-    /// overlap with the new key's own. Every policy that has a queue for newcomers puts it first.
+    /// The shard has just become full, and will stay near this size.
+    #[cold]
+    fn compact(&mut self) {
+        self.is_compact = true;
+        self.slab.shrink_to_fit();
+        self.index = Index::compact(self.slab.hashes());
+    }
+
+    /// Starts fetching what evicting the likeliest victim will touch; every policy that has a queue
+    /// for newcomers puts it first. Called after an eviction for the next one, and again just
+    /// before that in case it runs on another core.
     #[inline]
     fn prefetch_eviction(&self) {
         if let Some(victim) = self.slab.front(QueueId::ALL[0]) {

@@ -9,8 +9,11 @@ use crate::arch;
 use crate::hash::KeyHash;
 
 const LANES: usize = 12;
-/// Entries a bucket, on average: after a rebuild, and the range outside which one is due.
+/// Entries a bucket, on average, after a rebuild.
 const REBUILT_LOAD: usize = 6;
+/// The same once the cache is full and has no more need of room to grow.
+const COMPACT_LOAD: usize = 7;
+/// Outside this range a rebuild is due.
 const MAX_LOAD: usize = 8;
 const MIN_LOAD: usize = 4;
 
@@ -70,7 +73,16 @@ pub(crate) struct Index {
 impl Index {
     /// Indexes the slots `0..`, which have these hashes.
     pub(crate) fn of(hashes: impl ExactSizeIterator<Item = KeyHash>) -> Self {
-        let buckets = vec![Bucket::default(); hashes.len() / REBUILT_LOAD + 1].into();
+        Self::with_load(hashes, REBUILT_LOAD)
+    }
+
+    /// Like [`of`](Self::of), with less room to grow.
+    pub(crate) fn compact(hashes: impl ExactSizeIterator<Item = KeyHash>) -> Self {
+        Self::with_load(hashes, COMPACT_LOAD)
+    }
+
+    fn with_load(hashes: impl ExactSizeIterator<Item = KeyHash>, load: usize) -> Self {
+        let buckets = vec![Bucket::default(); hashes.len() / load + 1].into();
         let mut index = Self { buckets };
         for (slot, hash) in (0..).zip(hashes) {
             index.insert(hash, slot);

@@ -11,7 +11,7 @@ pub(crate) use timers::{Deadline, NEVER, Timers};
 /// An entry's position in the [`Slab`], and in every column that runs beside it.
 pub(crate) type Slot = u32;
 
-/// Appends to a column, growing it by an eighth: a full cache stays at its size for good, so
+/// Appends to a column, growing it by an eighth: a full cache hovers around one size, where
 /// doubling would waste up to half of the memory for good.
 #[inline]
 fn push<T>(column: &mut Vec<T>, item: T) {

@@ -4,6 +4,8 @@
 //! the gap, so there are no free slots to track, memory can shrink, and a random position is a
 //! random entry. The slab repairs the links itself, so a policy never learns of a move.
 
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
 use super::{Slot, push, swap_remove};
 use crate::arch;
 use crate::hash::KeyHash;
@@ -67,7 +69,8 @@ impl Mark {
 struct Node<T> {
     item: T,
     hash: KeyHash,
-    mark: Mark,
+    /// A [`Mark`]. Readers that share the shard may write it; it guards nothing else.
+    mark: AtomicU32,
     prev: Slot,
     next: Slot,
 }
@@ -147,14 +150,15 @@ impl<T> Slab<T> {
 
     #[inline]
     pub(crate) fn mark(&self, slot: Slot) -> Mark {
-        self.node(slot).mark
+        Mark(self.node(slot).mark.load(Relaxed))
     }
 
-    /// Changes an entry's uses or stamp.
+    /// Changes an entry's uses or stamp. Of two readers that race, one change may be lost.
     #[inline]
-    pub(crate) fn update_mark(&mut self, slot: Slot, update: impl FnOnce(Mark) -> Mark) {
-        let mark = &mut self.node_mut(slot).mark;
-        *mark = update(*mark);
+    pub(crate) fn update_mark(&self, slot: Slot, update: impl FnOnce(Mark) -> Mark) {
+        self.node(slot)
+            .mark
+            .store(update(self.mark(slot)).0, Relaxed);
     }
 
     #[inline]
@@ -179,6 +183,12 @@ impl<T> Slab<T> {
     pub(crate) fn front(&self, queue: QueueId) -> Option<Slot> {
         let queue = &self.queues[usize::from(queue.0)];
         (queue.weight > 0).then_some(queue.front)
+    }
+
+    /// The newest entry of a queue.
+    #[inline]
+    pub(crate) fn back(&self, queue: QueueId) -> Option<Slot> {
+        self.front(queue).map(|front| self.node(front).prev)
     }
 
     /// Sends the front of a queue, which must have one, to its back.
@@ -225,7 +235,7 @@ impl<T> Slab<T> {
             Node {
                 item,
                 hash,
-                mark,
+                mark: AtomicU32::new(mark.0),
                 prev,
                 next,
             },
@@ -250,11 +260,11 @@ impl<T> Slab<T> {
         // The usual case in a ring: the front becomes the back, and no neighbour is touched.
         if self.front(mark.queue()) == Some(slot) {
             self.rotate(mark.queue());
-            self.node_mut(slot).mark = mark;
+            self.update_mark(slot, |_| mark);
             self.reweigh(slot, weight);
         } else {
             self.unlink(slot);
-            self.node_mut(slot).mark = mark;
+            self.update_mark(slot, |_| mark);
             if let Some(weights) = &mut self.weights {
                 weights[slot as usize] = weight;
             }
@@ -270,9 +280,8 @@ impl<T> Slab<T> {
         self.unlink(slot);
         let last = self.nodes.len() as Slot - 1;
         if slot != last {
-            let Node {
-                prev, next, mark, ..
-            } = *self.node(last);
+            let Node { prev, next, .. } = *self.node(last);
+            let mark = self.mark(last);
             self.node_mut(prev).next = slot;
             self.node_mut(next).prev = slot;
             let queue = self.queue_mut(mark.queue());
@@ -284,6 +293,11 @@ impl<T> Slab<T> {
             swap_remove(weights, slot);
         }
         swap_remove(&mut self.nodes, slot).item
+    }
+
+    pub(crate) fn shrink_to_fit(&mut self) {
+        self.nodes.shrink_to_fit();
+        self.weights.iter_mut().for_each(Vec::shrink_to_fit);
     }
 
     /// Empties the slab.
@@ -327,9 +341,8 @@ impl<T> Slab<T> {
     #[inline]
     fn unlink(&mut self, slot: Slot) {
         let weight = self.weight_of(slot);
-        let Node {
-            prev, next, mark, ..
-        } = *self.node(slot);
+        let Node { prev, next, .. } = *self.node(slot);
+        let mark = self.mark(slot);
         self.node_mut(prev).next = next;
         self.node_mut(next).prev = prev;
         let queue = self.queue_mut(mark.queue());

@@ -53,6 +53,8 @@ pub(crate) struct Adaptive {
     lead: u32,
     /// Twice the weight that the window should have.
     window_halves: u64,
+    /// The key added last, which has yet to be [judged](Self::judge).
+    newcomer: Option<KeyHash>,
     ghosts: Ghosts,
     window_margin: Margin,
     main_margin: Margin,
@@ -70,6 +72,36 @@ impl Adaptive {
         let entries_when_full = (slab.len() as f64 * room) as u32;
         self.epochs.advance(entries_when_full);
         self.lead = self.lead.min(entries_when_full);
+    }
+
+    #[inline]
+    fn mark_used<T>(&self, slab: &Slab<T>, slot: Slot) {
+        slab.update_mark(slot, |mark| {
+            mark.with_uses(mark.uses() + 1).stamped(self.epochs.now())
+        });
+    }
+
+    /// Looks for the ghost of the key added last, and admits it to main if it has earned that.
+    ///
+    /// This runs one miss late, which is still before the next eviction, so that the ghost has had
+    /// time to arrive from memory.
+    #[inline]
+    fn judge<T>(&mut self, slab: &mut Slab<T>, hash: KeyHash) {
+        let Some(last_use) = self.ghosts.take(hash) else {
+            self.epochs.count(u32::MAX);
+            if self.ghosts.is_unused() {
+                self.fill_main(slab);
+            }
+            return;
+        };
+        let age = u32::from((self.epochs.now() as u16).wrapping_sub(last_use));
+        self.epochs.count(age);
+        if let Some(slot) = slab.back(WINDOW).filter(|&slot| slab.hash(slot) == hash) {
+            self.adapt(slab, hash, age, slab.weight_of(slot));
+            if self.beats_main(slab, age) {
+                slab.move_to_back(slot, MAIN);
+            }
+        }
     }
 
     /// Learns from a miss on a key that was last used `age` epochs ago.
@@ -153,45 +185,41 @@ fn min_window<T>(slab: &Slab<T>) -> u64 {
 
 impl Eviction for Adaptive {
     #[inline]
-    fn on_miss<T>(&mut self, slab: &mut Slab<T>, hash: KeyHash, weight: u64) -> Mark {
-        let now = self.epochs.now();
-        let age = self
-            .ghosts
-            .take(hash)
-            .map(|last_use| u32::from((now as u16).wrapping_sub(last_use)));
-        let mut queue = WINDOW;
-        if let Some(age) = age {
-            self.adapt(slab, hash, age, weight);
-            if self.beats_main(slab, age) {
-                queue = MAIN;
-            }
-        } else if self.ghosts.is_unused() {
-            self.fill_main(slab);
+    fn on_miss<T>(&mut self, slab: &mut Slab<T>, hash: KeyHash, _: u64) -> Mark {
+        self.ghosts.prefetch(hash);
+        if let Some(previous) = self.newcomer.replace(hash) {
+            self.judge(slab, previous);
         }
-        self.epochs.count(age.unwrap_or(u32::MAX));
         if self.epochs.is_over() {
             self.end_epoch(slab);
         }
-        Mark::new(queue).stamped(now)
+        Mark::new(WINDOW).stamped(self.epochs.now())
     }
 
     #[inline]
     fn on_hit<T>(&mut self, slab: &mut Slab<T>, slot: Slot) {
-        let (now, age) = (self.epochs.now(), self.age(slab, slot));
+        let age = self.age(slab, slot);
         // The hottest keys stop here, so every core can keep its copy of their cache lines.
-        if age == 0 {
-            return;
+        if age > 0 {
+            self.mark_used(slab, slot);
+            self.lead = self
+                .lead
+                .saturating_add(u32::from(!self.epochs.lru_holds(age)));
+            self.epochs.count(age);
         }
-        slab.update_mark(slot, |mark| mark.with_uses(mark.uses() + 1).stamped(now));
-        self.lead = self
-            .lead
-            .saturating_add(u32::from(!self.epochs.lru_holds(age)));
-        self.epochs.count(age);
     }
 
+    /// Readers share a shard only after a long run without evictions. Their hits mark the entry,
+    /// but go uncounted in the score and the clock.
     #[inline]
-    fn ignores_hit(&self, mark: Mark) -> bool {
-        mark.age(self.epochs.now()) == 0
+    fn on_shared_hit<T>(&self, slab: &Slab<T>, slot: Slot) -> bool {
+        if self.age(slab, slot) == 0 {
+            return true;
+        }
+        if self.epochs.is_over() {
+            self.mark_used(slab, slot);
+        }
+        self.epochs.is_over()
     }
 
     #[inline]
