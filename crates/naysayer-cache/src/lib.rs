@@ -54,3 +54,8 @@ pub use memo::Memo;
 pub use policy::{ParsePolicyError, Policy};
 pub use removal::Cause;
 pub use stats::Stats;
+
+/// Runs the manual's examples as tests.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/cache.md")]
+struct Manual;

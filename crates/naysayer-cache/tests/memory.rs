@@ -20,13 +20,11 @@ fn memory_follows_the_contents() {
     const BUDGET: u64 = 4 << 20;
     for &policy in Policy::ALL {
         let region = Region::new(ALLOCATOR);
-        let cache: Bytes = Cache::builder()
+        let cache = Bytes::builder()
             .policy(policy)
             .seed(1)
             .shards(8)
-            .weigher(|key: &Box<[u8]>, value: &Box<[u8]>| {
-                Bytes::ENTRY_OVERHEAD + (key.len() + value.len()) as u64
-            })
+            .weigher(|key, value| Bytes::ENTRY_OVERHEAD + (key.len() + value.len()) as u64)
             .build();
         assert!(
             held(&region) < 8192,

@@ -3,8 +3,8 @@
 use crate::hash::KeyHash;
 
 const MAX_COUNT: u64 = 15;
-/// All counts are halved after this many uses for each entry of the cache.
-const USES_PER_ENTRY: usize = 10;
+/// All counts are halved after this many uses for each entry, as in libCacheSim.
+const USES_PER_ENTRY: usize = 32;
 /// Odd multipliers, one for each of a key's counters.
 const MIXERS: [u64; 4] = [
     0xbf58_476d_1ce4_e5b9,

@@ -39,10 +39,11 @@ impl Eviction for WTinyLfu {
 
     #[inline(never)]
     fn on_hit<T>(&mut self, slab: &mut Slab<T>, slot: Slot) {
-        self.frequencies.record(slab.hash(slot), slab.len());
+        // Hits in the window are one burst, and say little about how often a key is wanted.
         if slab.mark(slot).queue() == WINDOW {
             slab.requeue(slot, WINDOW);
         } else {
+            self.frequencies.record(slab.hash(slot), slab.len());
             slab.move_to_back(slot, PROTECTED);
             let main = slab.share.saturating_sub(window_share(slab));
             trim(slab, PROTECTED, main - main / 5);

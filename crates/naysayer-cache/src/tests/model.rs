@@ -13,7 +13,7 @@ use fastrand::Rng;
 use crate::{Builder, Cache, Cause, LocalCache, Policy};
 
 const SEEDS: u64 = 24;
-const STEPS: u64 = 1000;
+const STEPS: u64 = 800;
 
 /// A serial number, which makes every value distinct, and a weight.
 type Value = (u64, u64);

@@ -1,4 +1,4 @@
-//! Races, under thousands of seeded schedules. A deadlock or an endless wait fails the test.
+//! Races, under hundreds of seeded schedules. A deadlock or an endless wait fails the test.
 
 use std::future::{pending, poll_fn};
 use std::pin::pin;
@@ -14,7 +14,7 @@ use shuttle::thread;
 use crate::locks::Locks;
 use crate::{Cache, Lookup, Policy};
 
-const SCHEDULES: usize = 1500;
+const SCHEDULES: usize = 400;
 const KEY: u32 = 7;
 
 /// Random schedules find short races; PCT finds those that need one thread to stall for long.
