@@ -215,7 +215,6 @@ mod tests {
     fn every_instruction_set_gives_the_same_bits_and_answers() {
         let mut rng = fastrand::Rng::with_seed(1);
         let lengths = [0, 1, 31, 33, 64, 65, 511, 512, 513, 1_500];
-        let lengths = if cfg!(miri) { &lengths[..4] } else { &lengths };
         for isa in Isa::available() {
             for (capacity, rate) in [
                 (900, 0.1),
@@ -225,7 +224,7 @@ mod tests {
                 (900, 1e-9),
                 (16, 1e-6),
             ] {
-                for &length in lengths {
+                for length in lengths {
                     let builder = Filter::builder()
                         .capacity(capacity)
                         .rate(rate)
