@@ -29,7 +29,7 @@ use crate::{Error, Row};
 /// Clones share one guard. Its background tasks stop when the last clone is dropped.
 #[derive(Clone)]
 pub struct Guard {
-    core: Arc<Core>,
+    pub(crate) core: Arc<Core>,
     stopped: CancellationToken,
     _stop_on_drop: Arc<DropGuard>,
 }

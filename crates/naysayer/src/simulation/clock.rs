@@ -6,11 +6,22 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 thread_local! {
-    static ORIGIN: Instant = Instant::now();
+    static ORIGIN: Cell<Instant> = Cell::new(Instant::now());
     static SUSPENDED: Cell<Duration> = const { Cell::new(Duration::ZERO) };
 }
 
-/// Tokio's virtual time, plus the time spent suspended, during which no timer advances.
+/// Tokio's virtual time, plus the time spent suspended.
 pub(crate) fn elapsed() -> Duration {
-    Duration::from_secs(3600) + ORIGIN.with(Instant::elapsed) + SUSPENDED.get()
+    Duration::from_secs(3600) + ORIGIN.get().elapsed() + SUSPENDED.get()
+}
+
+/// Makes a run's readings independent of the runs before it.
+pub(super) fn reset() {
+    ORIGIN.set(Instant::now());
+    SUSPENDED.set(Duration::ZERO);
+}
+
+/// Lets time pass in which no task runs and no timer advances, as in a suspended machine.
+pub(super) fn suspend(duration: Duration) {
+    SUSPENDED.set(SUSPENDED.get() + duration);
 }

@@ -1,0 +1,107 @@
+//! The model database as a [`Source`].
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use tokio::sync::Semaphore;
+use tokio::time::sleep;
+
+use super::world::{Version, World};
+use crate::key::{Key, KeyFormat, KeyType, Part};
+use crate::source::{Description, Load, Scan, ScanComplete};
+use crate::{BoxError, Row, Source};
+
+pub(super) struct ModelSource {
+    world: World,
+    /// A permit for each query that the guard may have in flight.
+    allowed_queries: Arc<Semaphore>,
+}
+
+impl ModelSource {
+    pub(super) fn new(world: &World, max_queries: u32) -> Box<Self> {
+        Box::new(Self {
+            world: world.clone(),
+            allowed_queries: Arc::new(Semaphore::new(max_queries as usize)),
+        })
+    }
+}
+
+pub(super) fn version(row: &Row) -> Version {
+    Version::from_le_bytes(row.as_ref().try_into().expect("a row is a version"))
+}
+
+fn number(key: Key<'_>) -> i64 {
+    match key.parts().next() {
+        Some(Part::Integer(number)) => number,
+        other => panic!("not the model's key: {other:?}"),
+    }
+}
+
+#[async_trait]
+impl Source for ModelSource {
+    async fn describe(&self) -> Result<Description, BoxError> {
+        Ok(Description::new(KeyFormat::new([("id", KeyType::Integer)])).unique(true))
+    }
+
+    async fn load(&self, load: Load) -> Result<Vec<Option<Row>>, BoxError> {
+        let world = &self.world;
+        let turn = self.allowed_queries.try_acquire();
+        if turn.is_err() {
+            world.note("too many queries", "");
+        }
+        world.delay().await;
+        let to_row = |version: Version| match load.wants_rows() {
+            true => Row::from(version.to_le_bytes()),
+            false => Row::default(),
+        };
+        let keys = load.keys().iter();
+        let rows = keys
+            .map(|key| world.model().row(number(key)).map(to_row))
+            .collect();
+        world.note("query", load.keys().len());
+        world.delay().await;
+        pause(world.faults().load_return).await;
+        if world.chance(world.faults().failing_loads) {
+            return Err("the load failed".into());
+        }
+        Ok(rows)
+    }
+
+    /// Not a snapshot: each batch is of the table as it is then.
+    async fn scan(&self, scan: Scan) -> Result<ScanComplete, BoxError> {
+        let world = &self.world;
+        world.note("scan", "");
+        let (mut next, mut scanned) = (0, 0);
+        loop {
+            world.delay().await;
+            let faults = world.faults();
+            if world.chance(faults.failing_scans)
+                || faults.scans_fail_at.is_some_and(|at| scanned >= at)
+            {
+                world.note("failed scan", "");
+                return Err("the scan failed".into());
+            }
+            let found: Vec<_> = world.model().keys_from(next).take(10).collect();
+            let Some(last) = found.last() else {
+                return Ok(scan.complete());
+            };
+            (next, scanned) = (last + 1, scanned + found.len());
+            let mut keys = scan.sink().batch();
+            found.iter().try_for_each(|key| keys.push(key))?;
+            scan.sink().add(&keys)?;
+            pause(faults.scan_pause).await;
+        }
+    }
+
+    async fn estimate_rows(&self) -> Result<Option<u64>, BoxError> {
+        let model = self.world.model();
+        Ok((!model.faults.no_estimate).then(|| model.keys_from(0).count() as u64))
+    }
+}
+
+async fn pause(duration: Duration) {
+    if !duration.is_zero() {
+        sleep(duration).await;
+    }
+}
