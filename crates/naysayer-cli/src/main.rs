@@ -1,11 +1,13 @@
 //! The `naysayer` command: arguments and printing.
 
+mod demo;
 mod filter;
 mod lab;
 mod output;
 mod replay;
 mod serve;
 mod source;
+mod verify;
 
 use std::io;
 use std::process::ExitCode;
@@ -22,12 +24,16 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Watch a guard keep lookups away from a million-row table
+    Demo(demo::Args),
     /// Guard tables, and answer Redis clients
     Serve(Box<serve::Args>),
     /// Create what a guard's feed needs in the database
     Setup(serve::SetupArgs),
     /// Remove all that setup created
     Teardown(serve::Target),
+    /// Ask a running guard's filter for every key in its table
+    Verify(verify::Args),
     /// Size, build and query Bloom filter files
     Filter(filter::Args),
     /// Find the policy, cache size and filter that an access log calls for
@@ -38,9 +44,11 @@ enum Command {
 
 fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
+        Command::Demo(args) => demo::run(args),
         Command::Serve(args) => serve::run(*args),
         Command::Setup(args) => serve::setup(args),
         Command::Teardown(target) => serve::teardown(target),
+        Command::Verify(args) => verify::run(args),
         Command::Filter(args) => filter::run(args),
         Command::Replay(args) => replay::run(args),
         Command::Lab(args) => lab::run(args),

@@ -1,0 +1,158 @@
+//! `naysayer demo`: the real server, on a table of its own, under checked traffic.
+
+mod summary;
+mod table;
+mod traffic;
+
+use std::net::SocketAddr;
+use std::process::ExitCode;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::time::Duration;
+use std::{sync::Arc, thread};
+
+use anyhow::{Context, Result, anyhow};
+use naysayer::Guard;
+use naysayer_server::config::{Config, GuardConfig, Secret, values};
+use naysayer_server::{Server, Tables};
+use tokio::runtime::Runtime;
+use tokio::sync::oneshot;
+
+use self::summary::Summary;
+use self::traffic::Traffic;
+use crate::output::Format;
+use crate::serve::process::stop_signal;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The rows that the table starts with
+    #[arg(long, value_name = "N", default_value_t = 1_000_000)]
+    #[arg(value_parser = clap::value_parser!(u64).range(1..=1_000_000_000))]
+    rows: u64,
+    /// How long to send lookups, once the guard is warm
+    #[arg(long, value_name = "S", default_value_t = 10)]
+    #[arg(value_parser = clap::value_parser!(u64).range(1..=86_400))]
+    seconds: u64,
+    /// Go on with gentle traffic until Ctrl-C, to show the dashboard
+    #[arg(long)]
+    stay: bool,
+    /// Where Redis clients connect [default: a free port]
+    #[arg(long, value_name = "ADDRESS", value_parser = values::address)]
+    listen: Option<SocketAddr>,
+    /// Where the dashboard is [default: a free port]
+    #[arg(long, value_name = "ADDRESS", value_parser = values::address)]
+    http: Option<SocketAddr>,
+    /// How to print the figures
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+}
+
+/// What the demo's threads tell each other.
+#[derive(Default)]
+struct Progress {
+    /// Rows below this number are in the table.
+    committed: AtomicU64,
+    stop: AtomicBool,
+}
+
+impl Progress {
+    fn goes_on(&self) -> bool {
+        !self.stop.load(Relaxed)
+    }
+}
+
+pub(crate) fn run(args: Args) -> Result<ExitCode> {
+    let runtime = Runtime::new()?;
+    let progress = Arc::new(Progress::default());
+    // Ctrl-C unwinds normally, so that the folder is removed.
+    let interrupted = runtime.block_on(async { stop_signal() })?;
+    let to_stop = Arc::clone(&progress);
+    runtime.spawn(async move {
+        interrupted.await;
+        to_stop.stop.store(true, Relaxed);
+    });
+
+    let folder = tempfile::Builder::new().prefix("naysayer-demo-").tempdir();
+    let folder = folder.context("cannot make a temporary folder")?;
+    let path = folder.path().join("demo.db");
+    let config = config(&args, &format!("sqlite:{}", path.display()));
+    let server = runtime.block_on(Server::bind(&config.server))?;
+    let (address, http) = (server.address(), server.http_address());
+
+    eprintln!(
+        "Making a SQLite table of {} blocks in {}",
+        args.rows,
+        folder.path().display()
+    );
+    table::create(&path, args.rows, &progress)?;
+    let guard = runtime.block_on(start(&config))?;
+    let (stop_server, server_stopping) = oneshot::channel::<()>();
+    let server = runtime.spawn(server.run(vec![guard.clone()], async {
+        server_stopping.await.ok();
+    }));
+    eprintln!("Serving it on {address}, with a dashboard at http://{http}/");
+
+    let all_correct = thread::scope(|scope| {
+        let writer = scope.spawn(|| table::keep_inserting(&path, &progress));
+        let shown = Traffic::connect(address, &path, &progress)
+            .and_then(|traffic| show(&args, &guard, traffic, &progress, address));
+        progress.stop.store(true, Relaxed);
+        writer
+            .join()
+            .map_err(|_| anyhow!("the writer panicked"))??;
+        shown
+    });
+    drop(stop_server);
+    runtime.block_on(server)??;
+    Ok(ExitCode::from(u8::from(!all_correct?)))
+}
+
+fn config(args: &Args, source: &str) -> Config {
+    let any_port = SocketAddr::from(([127, 0, 0, 1], 0));
+    let (mut config, mut guard) = (Config::default(), GuardConfig::default());
+    guard.source = Secret::new(source);
+    guard.columns = ["blocker", "blocked", "created_at"].map(Into::into).into();
+    config.guards.insert(table::NAME.into(), guard);
+    config.server.listen = args.listen.unwrap_or(any_port);
+    config.server.http = args.http.unwrap_or(any_port);
+    config
+}
+
+async fn start(config: &Config) -> Result<Guard> {
+    let tables = Tables::connect(config).await?;
+    tables.setup().await?;
+    tables.start().await?.pop().context("no guard started")
+}
+
+/// Returns whether every answer was right.
+fn show(
+    args: &Args,
+    guard: &Guard,
+    mut traffic: Traffic<'_>,
+    progress: &Progress,
+    address: SocketAddr,
+) -> Result<bool> {
+    eprintln!(
+        "Sending lookups for {} s, 99% of them for absent keys, while a writer inserts.",
+        args.seconds
+    );
+    eprintln!("Every answer is checked against the database.\n");
+    while !guard.status().has_been_fresh && progress.goes_on() {
+        traffic.send_batch()?;
+    }
+    let warm_up = guard.status().counters;
+    traffic.send_for(Duration::from_secs(args.seconds), Duration::ZERO)?;
+
+    let rows_inserted = progress.committed.load(Relaxed) - args.rows;
+    Summary::new(&warm_up, &guard.status(), traffic.verdicts, rows_inserted).print(args.format)?;
+    if args.stay {
+        let (blocker, blocked) = table::present_key(0);
+        eprintln!("\nStill serving, until Ctrl-C. Try:");
+        eprintln!(
+            "  redis-cli -p {} GET 'blocks:{blocker}|{blocked}'",
+            address.port()
+        );
+        traffic.send_for(Duration::MAX, Duration::from_millis(20))?;
+    }
+    Ok(traffic.verdicts.all_correct())
+}
