@@ -2,6 +2,7 @@
 
 mod cache;
 mod filter;
+mod guard;
 mod measure;
 mod replay;
 mod report;
@@ -29,6 +30,8 @@ struct Cli {
 enum Suite {
     Filter,
     Cache,
+    Guard,
+    Restart,
     Replay,
 }
 
@@ -38,6 +41,8 @@ fn main() -> ExitCode {
     let outcome = cli.suites.iter().try_for_each(|suite| match suite {
         Suite::Filter => filter::run(&mut report),
         Suite::Cache => cache::run(&mut report),
+        Suite::Guard => guard::run(&mut report),
+        Suite::Restart => guard::restart::run(&mut report),
         Suite::Replay => replay::run(&mut report),
     });
     match outcome.and_then(|()| report.finish()) {

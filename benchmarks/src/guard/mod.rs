@@ -1,0 +1,17 @@
+//! The guard beside the bare parts that it is made of.
+
+mod absent;
+mod database;
+pub(crate) mod restart;
+mod warm_up;
+
+use anyhow::Result;
+use tokio::runtime::Runtime;
+
+use crate::report::Report;
+
+pub(crate) fn run(report: &mut Report) -> Result<()> {
+    let runtime = Runtime::new()?;
+    warm_up::run(report, &runtime)?;
+    absent::run(report, &runtime)
+}
