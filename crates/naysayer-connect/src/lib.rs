@@ -61,3 +61,7 @@ pub async fn connect(url: &str, table: Table) -> Result<Arc<dyn Connector>, BoxE
 }
 
 const KINDS: &str = "write sqlite:PATH";
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/library.md")]
+struct LibraryPage;

@@ -2,15 +2,7 @@
 //!
 //! A [`KeyFormat`] lists the key's columns. Values are converted to their column's type, as a
 //! database would convert a parameter, and joined so that the boundaries between them are
-//! unambiguous:
-//!
-//! | type | canonical form |
-//! |---|---|
-//! | integer | 8 bytes, little-endian |
-//! | UUID | its 16 bytes |
-//! | text, blob | a 2-byte little-endian length, unless it is the last part, then the bytes |
-//!
-//! Snapshots hold hashes of this form, so it cannot change without their version changing.
+//! unambiguous. Snapshots hold hashes of that *canonical form*, so it is part of their format.
 
 mod batch;
 mod text;
