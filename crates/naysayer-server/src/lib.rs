@@ -32,6 +32,8 @@ mod tables;
 mod tls;
 
 pub use crate::error::Error;
+#[cfg(fuzzing)]
+pub use crate::resp::fuzz;
 pub use crate::server::Server;
 pub use crate::tables::Tables;
 

@@ -1,5 +1,8 @@
 //! The HTTP side. It is read-only, and shows no key, row or secret.
 
+mod dashboard;
+mod history;
+mod metrics;
 mod status;
 
 use std::sync::Arc;
@@ -7,7 +10,9 @@ use std::time::Duration;
 
 use axum::Router;
 use axum::extract::State;
-use axum::http::StatusCode;
+use axum::http::{StatusCode, header};
+use axum::middleware::map_response;
+use axum::response::Response;
 use axum::routing::get;
 use hyper::server::conn::http1;
 use hyper_util::rt::TokioIo;
@@ -16,6 +21,7 @@ use naysayer::status::{Phase, Status};
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
+use self::history::History;
 use crate::listener::Listener;
 use crate::shared::Shared;
 
@@ -26,12 +32,30 @@ const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Answers requests for as long as it is polled.
 pub(crate) async fn serve(listener: Listener, shared: Arc<Shared>) {
+    let history = Arc::new(History::new(Arc::clone(&shared)));
     let routes = Router::new()
+        .route(
+            "/history/{window}",
+            get(history::history).with_state(Arc::clone(&history)),
+        )
+        .route("/metrics", get(metrics::metrics))
         .route("/status", get(status::status))
         .route("/healthz", get(async || "ok\n"))
         .route("/readyz", get(ready))
         .route("/freshz", get(fresh))
-        .with_state(Arc::clone(&shared));
+        .with_state(Arc::clone(&shared))
+        .merge(dashboard::routes())
+        .layer(map_response(async |response: Response| {
+            let headers = [
+                (header::CACHE_CONTROL, "no-store"),
+                (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+            ];
+            (headers, response)
+        }));
+    tokio::join!(history.keep(), accept(listener, routes, &shared));
+}
+
+async fn accept(listener: Listener, routes: Router, shared: &Shared) {
     let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));
     while let Ok(place) = Arc::clone(&places).acquire_owned().await {
         let (stream, _) = listener.accept().await;

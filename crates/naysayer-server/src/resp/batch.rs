@@ -288,9 +288,11 @@ impl Answered {
         written.unwrap_or_else(|error| replies.refuse(&error.into()));
     }
 
+    /// The memory that the rows take. One that others hold too is charged in part.
     fn row_bytes(&self) -> usize {
+        let part = |row: &Row| row.len() / Row::strong_count(row);
         match self {
-            Self::Rows(rows) => rows.iter().flatten().flatten().map(|row| row.len()).sum(),
+            Self::Rows(rows) => rows.iter().flatten().flatten().map(part).sum(),
             _ => 0,
         }
     }

@@ -1,9 +1,11 @@
 //! One client, from its first byte to its last.
 
+use std::convert::Infallible;
 use std::future::pending;
 use std::io::{self, Write};
 use std::net::SocketAddr;
 use std::pin::pin;
+use std::time::Duration;
 
 use tokio::net::TcpStream;
 use tokio::time::{Instant, sleep_until, timeout};
@@ -74,60 +76,70 @@ pub(super) async fn converse(stream: Box<dyn Stream>, peer: SocketAddr, shared: 
     }
 }
 
-async fn answer_requests(
-    link: &mut Link<'_>,
-    shared: &Shared,
-) -> Result<std::convert::Infallible, Hangup> {
+async fn answer_requests(link: &mut Link<'_>, shared: &Shared) -> Result<Infallible, Hangup> {
     let (mut decoder, mut session) = (Decoder::default(), Session::new(shared));
     let mut share = Share::new(&shared.buffers);
     // A token of its own, so that connections share no lock.
     let stopping = shared.stopping.child_token();
     let mut stopped = pin!(stopping.cancelled());
-    let mut deadline = None;
-    loop {
-        let unfinished = !session.is_authenticated() || decoder.is_mid_request();
-        deadline = unfinished
-            .then(|| deadline.unwrap_or_else(|| Instant::now() + shared.limits.client_timeout));
-        if deadline.is_some_and(|deadline| deadline <= Instant::now()) {
-            return Err(Hangup::TooSlow);
+    let mut deadline = Deadline::default();
+    while !stopping.is_cancelled() {
+        if !session.is_authenticated() || decoder.is_mid_request() {
+            deadline.start(shared.limits.client_timeout)?;
+        } else {
+            deadline.clear();
         }
-        if stopping.is_cancelled() {
-            return Err(Hangup::Shutdown);
-        }
-        decoder.input();
+        decoder.prepare();
         share.set(decoder.footprint() + session.footprint());
-        if share.is_overdrawn() {
+        if share.is_overdrawn() && !Box::pin(share.settles()).await {
             return Err(Hangup::NoMemory);
         }
         let interrupt = async {
             tokio::select! {
                 biased;
                 () = &mut stopped => Hangup::Shutdown,
-                () = expiry(deadline) => Hangup::TooSlow,
+                () = deadline.passed() => Hangup::TooSlow,
             }
         };
         link.max_unsent = session.max_unsent();
         link.receive(decoder.input(), interrupt).await?;
 
-        let outcome = loop {
-            let request = match decoder.next(session.bounds()) {
-                Ok(Some(request)) => request,
-                Ok(None) => break Ok(()),
-                Err(malformed) => break Err(malformed),
-            };
-            if !session.try_batch(request) {
-                session.run(request, link).await?;
+        let decoded = loop {
+            match decoder.next(session.bounds()) {
+                Ok(Some(request)) if session.try_batch(request) => {}
+                Ok(Some(request)) => session.run(request, link).await?,
+                dry_or_malformed => break dry_or_malformed.map(drop),
             }
-            deadline = deadline.filter(|_| !session.is_authenticated());
+            if session.is_authenticated() {
+                deadline.clear();
+            }
         };
         session.answer_batch(link).await?;
-        outcome?;
+        decoded?;
     }
+    Err(Hangup::Shutdown)
 }
 
-async fn expiry(deadline: Option<Instant>) {
-    match deadline {
-        Some(deadline) => sleep_until(deadline).await,
-        None => pending().await,
+/// When the client has to have authenticated, or to have finished the request that it has begun.
+#[derive(Default)]
+struct Deadline(Option<Instant>);
+
+impl Deadline {
+    /// Sets it, unless it is set. It is checked here too, for a client that never pauses.
+    fn start(&mut self, allowed: Duration) -> Result<(), Hangup> {
+        let now = Instant::now();
+        let is_ahead = now < *self.0.get_or_insert(now + allowed);
+        is_ahead.then_some(()).ok_or(Hangup::TooSlow)
+    }
+
+    fn clear(&mut self) {
+        self.0 = None;
+    }
+
+    async fn passed(&self) {
+        match self.0 {
+            Some(deadline) => sleep_until(deadline).await,
+            None => pending().await,
+        }
     }
 }

@@ -13,12 +13,12 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::time::{Instant, timeout};
 
 use super::hangup::Hangup;
-use super::pool::{ALLOWANCE, Share};
+use super::pool::{ALLOWANCE, PATIENCE_WHEN_SHORT, Share};
 use super::replies::Replies;
 use crate::shared::Shared;
 
-/// How long a client that reads nothing is put up with, once the pool is used up.
-const PATIENCE_WHEN_SHORT: Duration = Duration::from_secs(1);
+/// How long a closing connection waits for the client to close its side.
+const LINGER: Duration = Duration::from_secs(1);
 
 pub(super) trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 
@@ -97,7 +97,7 @@ impl<'a> Link<'a> {
             }
             Ok(())
         };
-        timeout(PATIENCE_WHEN_SHORT, linger).await.unwrap_or(Ok(()))
+        timeout(LINGER, linger).await.unwrap_or(Ok(()))
     }
 
     /// Sends every reply and returns `None`, unless some bytes arrive in `input` first.

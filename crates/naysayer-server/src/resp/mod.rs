@@ -8,6 +8,9 @@ mod batch;
 mod commands;
 mod connection;
 mod decode;
+#[cfg(any(test, fuzzing))]
+#[cfg_attr(not(fuzzing), allow(unreachable_pub))]
+pub mod fuzz;
 mod hangup;
 mod link;
 mod pool;

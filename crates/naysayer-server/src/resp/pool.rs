@@ -2,10 +2,14 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
 
 /// What a connection may hold in each direction without drawing on the pool. Ordinary traffic stays
 /// within it, so clients that use the pool up cannot hold up those that do not need it.
 pub(super) const ALLOWANCE: usize = 32 << 10;
+
+/// How long a client that reads nothing is put up with, once the pool is used up.
+pub(super) const PATIENCE_WHEN_SHORT: Duration = Duration::from_secs(1);
 
 pub(crate) struct Pool {
     size: usize,
@@ -50,6 +54,18 @@ impl Share {
     #[inline]
     pub(super) fn is_overdrawn(&self) -> bool {
         self.drawn > 0 && self.pool.used() > self.pool.size
+    }
+
+    /// Waits for as long as it takes to drop the clients that read nothing. Returns whether this
+    /// buffer then fits.
+    pub(super) async fn settles(&self) -> bool {
+        for _ in 0..20 {
+            tokio::time::sleep(PATIENCE_WHEN_SHORT / 10).await;
+            if !self.is_overdrawn() {
+                return true;
+            }
+        }
+        false
     }
 }
 

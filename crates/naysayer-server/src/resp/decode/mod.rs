@@ -109,8 +109,8 @@ pub(super) struct Decoder {
 }
 
 impl Decoder {
-    /// The buffer to append to, with room to spare. Call it once [`next`](Self::next) has run dry.
-    pub(super) fn input(&mut self) -> &mut Vec<u8> {
+    /// Drops the finished requests and sizes the buffer for a read, once [`next`](Self::next) is dry.
+    pub(super) fn prepare(&mut self) {
         let was_full = self.buffer.len() == self.buffer.capacity();
         self.buffer.drain(..std::mem::take(&mut self.start));
         if self.buffer.len() < LARGEST_READ / 2 {
@@ -122,6 +122,10 @@ impl Decoder {
             _ => 0,
         };
         self.buffer.reserve(room.max(SMALLEST_READ));
+    }
+
+    /// The buffer to append to.
+    pub(super) fn input(&mut self) -> &mut Vec<u8> {
         &mut self.buffer
     }
 
