@@ -1,0 +1,195 @@
+//! A folder with a database, servers that run in it, and a client for them.
+
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpStream;
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use rusqlite::Connection;
+use serde_json::Value;
+use tempfile::TempDir;
+
+pub(crate) const USERS: &str = "--source sqlite:app.db --table users";
+pub(crate) const ANY_PORTS: &str = "--listen 127.0.0.1:0 --http 127.0.0.1:0";
+const PATIENCE: Duration = Duration::from_secs(60);
+
+pub(crate) struct Site {
+    folder: TempDir,
+    pub(crate) database: Connection,
+}
+
+impl Site {
+    /// `app.db` has the users 1 to `users`.
+    pub(crate) fn new(users: u32) -> Self {
+        let folder = TempDir::new().unwrap();
+        let database = Connection::open(folder.path().join("app.db")).unwrap();
+        let site = Self { folder, database };
+        site.sql(&format!(
+            "PRAGMA journal_mode = WAL;
+             PRAGMA synchronous = OFF;
+             CREATE TABLE users (id INTEGER PRIMARY KEY, name TEXT);
+             WITH RECURSIVE ids(id) AS (SELECT 1 UNION ALL SELECT id + 1 FROM ids LIMIT {users})
+             INSERT INTO users SELECT id, 'user ' || id FROM ids"
+        ));
+        site
+    }
+
+    pub(crate) fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub(crate) fn sql(&self, sql: &str) {
+        self.database.execute_batch(sql).unwrap();
+    }
+
+    pub(crate) fn schema(&self) -> String {
+        let sql = "SELECT group_concat(sql) FROM sqlite_schema WHERE name NOT LIKE 'sqlite_%'";
+        self.database.query_row(sql, [], |row| row.get(0)).unwrap()
+    }
+
+    /// `naysayer` with these arguments, which are separated by spaces. `NAYSAYER` can name another build.
+    pub(crate) fn command(&self, arguments: &str) -> Command {
+        let binary = std::env::var_os("NAYSAYER");
+        let mut command = Command::new(binary.unwrap_or(env!("CARGO_BIN_EXE_naysayer").into()));
+        command
+            .current_dir(&self.folder)
+            .args(arguments.split(' '))
+            .env_remove("NAYSAYER_PASSWORD");
+        command
+    }
+
+    /// Runs a command that is meant to end, and returns its exit code, output and errors.
+    pub(crate) fn run(&self, arguments: &str) -> (i32, String, String) {
+        let mut command = assert_cmd::Command::from_std(self.command(arguments));
+        let output = command.timeout(PATIENCE).output().unwrap();
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        (
+            output.status.code().unwrap(),
+            text(output.stdout),
+            text(output.stderr),
+        )
+    }
+
+    pub(crate) fn serve(&self, arguments: &str) -> Server {
+        self.serve_with(arguments, &[])
+    }
+
+    /// Starts a server, and returns as soon as it listens.
+    pub(crate) fn serve_with(&self, arguments: &str, environment: &[(&str, &str)]) -> Server {
+        let log = self.path(&format!("log-{}", fastrand::u64(..)));
+        let mut command = self.command(&format!("serve {arguments} {ANY_PORTS} --log-format json"));
+        command
+            .envs(environment.iter().copied())
+            .stdout(Stdio::null());
+        let process = command.stderr(File::create(&log).unwrap()).spawn().unwrap();
+        let mut server = Server {
+            process,
+            log,
+            addresses: Value::Null,
+        };
+        until(|| {
+            let log = server.log();
+            assert!(server.process.try_wait().unwrap().is_none(), "{log}");
+            let lines = log
+                .lines()
+                .filter_map(|line| serde_json::from_str::<Value>(line).ok());
+            server.addresses = { lines }
+                .find(|line| line["message"] == "listening")
+                .unwrap_or_default();
+            !server.addresses.is_null()
+        });
+        server
+    }
+}
+
+pub(crate) struct Server {
+    pub(crate) process: Child,
+    log: PathBuf,
+    addresses: Value,
+}
+
+impl Server {
+    pub(crate) fn log(&self) -> String {
+        fs::read_to_string(&self.log).unwrap()
+    }
+
+    pub(crate) fn connect(&self) -> TcpStream {
+        self.connect_to("address")
+    }
+
+    pub(crate) fn client(&self) -> Client {
+        Client(BufReader::new(self.connect()))
+    }
+
+    pub(crate) fn status(&self) -> Value {
+        let (mut stream, mut response) = (self.connect_to("http"), String::new());
+        stream.write_all(b"GET /status HTTP/1.0\r\n\r\n").unwrap();
+        stream.read_to_string(&mut response).unwrap();
+        serde_json::from_str(response.split_once("\r\n\r\n").unwrap().1).unwrap()
+    }
+
+    /// One of the first guard's counters.
+    pub(crate) fn counter(&self, name: &str) -> u64 {
+        self.status()["guards"][0]["counters"][name]
+            .as_u64()
+            .unwrap()
+    }
+
+    pub(crate) fn fresh(self) -> Self {
+        until(|| self.status()["fresh"] == true);
+        self
+    }
+
+    pub(crate) fn signal(&self, name: &str) {
+        let kill = format!("kill -s {name} {}", self.process.id());
+        assert!(
+            Command::new("sh")
+                .args(["-c", &kill])
+                .status()
+                .unwrap()
+                .success()
+        );
+    }
+
+    fn connect_to(&self, port: &str) -> TcpStream {
+        let stream = TcpStream::connect(self.addresses[port].as_str().unwrap()).unwrap();
+        stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        stream
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        let _ = self.process.kill().and_then(|()| self.process.wait());
+    }
+}
+
+pub(crate) struct Client(BufReader<TcpStream>);
+
+impl Client {
+    /// Sends an inline command whose reply is not an array. A row comes back without its length.
+    pub(crate) fn ask(&mut self, command: &str) -> String {
+        self.0
+            .get_mut()
+            .write_all(format!("{command}\n").as_bytes())
+            .unwrap();
+        let mut lines = (&mut self.0).lines().map(Result::unwrap);
+        lines
+            .find(|line| !line.starts_with('$') || line == "$-1")
+            .unwrap()
+    }
+}
+
+pub(crate) fn until(mut holds: impl FnMut() -> bool) {
+    let began = Instant::now();
+    while !holds() {
+        assert!(
+            began.elapsed() < PATIENCE,
+            "this should have happened by now"
+        );
+        sleep(Duration::from_millis(10));
+    }
+}

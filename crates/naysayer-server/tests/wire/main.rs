@@ -1,0 +1,11 @@
+//! The server as a client meets it, over real sockets, in front of a table that the tests control.
+
+mod client;
+mod fixture;
+mod guard_commands;
+mod handshake;
+mod http;
+mod limits;
+mod lookups;
+mod security;
+mod transactions;
