@@ -139,6 +139,16 @@ fn a_file_from_windows_is_read_and_one_that_is_not_toml_is_refused() {
     assert!(load(&saved).unwrap().guards.contains_key("users"));
     let utf16: Vec<_> = saved.encode_utf16().flat_map(u16::to_le_bytes).collect();
     assert!(load(utf16).unwrap_err().contains("UTF-8"));
+    assert!(
+        load("[server]\nstate\u{a0}= 'a'")
+            .unwrap_err()
+            .ends_with("a non-breaking space")
+    );
+    assert!(
+        load("[server]\nstate = “a”")
+            .unwrap_err()
+            .ends_with("curly quotes")
+    );
     assert!(load("#".repeat(2 << 20)).unwrap_err().contains("1 MiB"));
     assert!(
         load(format!("a = {}", "[".repeat(100_000)))

@@ -67,7 +67,10 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
 }
 
 async fn serve(mut config: Config, may_set_up: bool, bars: Option<MultiProgress>) -> Result<()> {
-    process::fit_open_files(&mut config.server.limits)?;
+    let wanted = config.server.limits.max_connections;
+    let max_connections = process::make_room_for(wanted)?;
+    config.server.limits.max_connections = max_connections;
+
     // All that can fail comes before the setup, so that a failed start leaves the database as it was.
     let server = Server::bind(&config.server).await?;
     let tables = Tables::connect(&config).await?;
@@ -79,6 +82,12 @@ async fn serve(mut config: Config, may_set_up: bool, bars: Option<MultiProgress>
 
     let stop = process::stop_signal()?;
     let guards = tables.start().await?;
+    if max_connections < wanted {
+        tracing::warn!(
+            max_connections,
+            "the limit on open files allows fewer clients"
+        );
+    }
     for guard in &guards {
         tokio::spawn(warm_up::show(guard.clone(), bars.clone()));
     }

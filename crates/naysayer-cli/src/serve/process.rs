@@ -2,24 +2,14 @@
 
 use std::io;
 
-use naysayer_server::config::Limits;
-
 /// Files kept back from clients: for HTTP, databases and snapshots.
 const RESERVED_FILES: u64 = 512;
 
-/// Raises the limit on open files to fit `max_connections`, or else lowers that to fit the limit.
-pub(super) fn fit_open_files(limits: &mut Limits) -> io::Result<()> {
-    let wanted = limits.max_connections as u64 + RESERVED_FILES;
-    let allowed = rlimit::increase_nofile_limit(wanted)?;
-    if allowed < wanted {
-        limits.max_connections = allowed.saturating_sub(RESERVED_FILES).max(allowed / 2) as usize;
-        let max_connections = limits.max_connections;
-        tracing::warn!(
-            max_connections,
-            "lowered max_connections to fit the limit on open files"
-        );
-    }
-    Ok(())
+/// Raises the limit on open files to fit this many connections, and returns how many do fit.
+pub(super) fn make_room_for(connections: usize) -> io::Result<usize> {
+    let allowed = rlimit::increase_nofile_limit(connections as u64 + RESERVED_FILES)?;
+    let for_clients = allowed.saturating_sub(RESERVED_FILES).max(allowed / 2);
+    Ok(for_clients.min(connections as u64) as usize)
 }
 
 /// Completes at the first SIGTERM or SIGINT from now on. A second one ends the process.

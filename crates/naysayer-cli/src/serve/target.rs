@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use naysayer_server::config::{Config, GuardConfig};
 
 use crate::source::SourceArgs;
@@ -24,6 +24,10 @@ impl Target {
     /// The checked configuration. `tune` completes a guard that was given by flags.
     pub(super) fn load(self, tune: impl FnOnce(&mut GuardConfig)) -> Result<Config> {
         if let Some(path) = self.config {
+            // A message about a missing file would show the URL, and any password in it.
+            let text = path.to_string_lossy();
+            let is_url = text.contains("://") || text.starts_with("sqlite:");
+            ensure!(!is_url, "a database's URL goes after --source");
             return Ok(Config::load(path)?);
         }
         let (name, mut guard) = self.source.guard()?;

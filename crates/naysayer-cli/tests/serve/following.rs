@@ -31,7 +31,7 @@ fn writes_show_after_sync_after_max_lag_and_after_a_pause() {
         .fresh();
     let mut client = server.client();
     write_and_check(&site, &mut client, 10, |client| {
-        assert_eq!(client.ask("NAYSAYER.SYNC users 60000"), "+OK")
+        assert_eq!(client.ask("NAYSAYER.SYNC users 60000"), "+OK");
     });
     write_and_check(&site, &mut client, 20, |_| sleep(MAX_LAG));
 

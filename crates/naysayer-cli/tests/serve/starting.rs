@@ -91,6 +91,7 @@ fn a_failed_start_is_one_line_and_leaves_the_database_alone() {
         ("two.toml", "zebras"),
         ("none.toml", "none.toml"),
         ("app.db", "TOML"),
+        ("mysql://me:hunter2@localhost/app", "--source"),
     ] {
         fails(&format!("{arguments} {ANY_PORTS}"), cause);
     }

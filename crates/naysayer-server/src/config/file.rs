@@ -29,8 +29,7 @@ impl Config {
         let text = read(path).map_err(|problem| Error::file(path, problem))?;
         let mut config = parse(&text).map_err(|Fault(span, problem)| Error::File {
             path: path.into(),
-            line: span
-                .map(|span| 1 + memchr::memchr_iter(b'\n', &text.as_bytes()[..span.start]).count()),
+            line: span.map(|span| 1 + line_index(&text, &span)),
             problem,
         })?;
         config.start_paths_at(path.parent().unwrap_or(path));
@@ -61,8 +60,15 @@ fn read(path: &Path) -> Result<String, String> {
     String::from_utf8(bytes).map_err(|_| "a configuration file is TOML text in UTF-8".into())
 }
 
+fn line_index(text: &str, span: &Range<usize>) -> usize {
+    text.bytes()
+        .take(span.start)
+        .filter(|&byte| byte == b'\n')
+        .count()
+}
+
 fn parse(text: &str) -> Result<Config, Fault> {
-    let mut root = DeTable::parse(text)?;
+    let mut root = DeTable::parse(text).map_err(|error| syntax_fault(&error, text))?;
     if let Some(defaults) = root.get_mut().remove("defaults") {
         GuardConfig::deserialize(ValueDeserializer::from(defaults.clone()))?;
         inherit(root.get_mut(), defaults.get_ref());
@@ -88,6 +94,20 @@ fn parse(text: &str) -> Result<Config, Fault> {
         Err(error @ Error::Guard { name, .. }) => Err(fault_in(name, error.to_string())),
         Err(error) => Err(Fault(None, error.to_string())),
     }
+}
+
+/// Text that was pasted from a page has characters that look right, so the message points them out.
+fn syntax_fault(error: &toml::de::Error, text: &str) -> Fault {
+    let faulty = error
+        .span()
+        .and_then(|span| text.lines().nth(line_index(text, &span)));
+    let hint = match faulty.and_then(|line| line.matches(['\u{a0}', '“', '”', '‘', '’']).next())
+    {
+        Some("\u{a0}") => "; the line has a non-breaking space",
+        Some(_) => "; the line has curly quotes",
+        None => "",
+    };
+    Fault(error.span(), format!("{}{hint}", error.message()))
 }
 
 /// Copies `[defaults]` into each guard. Values keep their place in the file, for messages.

@@ -71,7 +71,7 @@ pub(super) fn auth(
     match request.arguments().collect::<Vec<_>>()[..] {
         [user, password] => client.authenticate(user, password, shared)?,
         [password] if shared.password.is_some() => {
-            client.authenticate(b"default", password, shared)?
+            client.authenticate(b"default", password, shared)?;
         }
         // Clients know this wording, and some carry on after it.
         _ => {

@@ -163,9 +163,9 @@ pub(super) fn filter_info(
 
     let labelled = chosen.is_none() || replies.resp3;
     if labelled {
-        replies.map(fields.len())
+        replies.map(fields.len());
     } else {
-        replies.array(1)
+        replies.array(1);
     }
     for (_, label, value) in fields {
         if labelled {
