@@ -1,0 +1,91 @@
+// The dashboard in a real browser, under real traffic. scripts/suites/browser starts the server.
+
+import assert from "node:assert/strict";
+import { after, test } from "node:test";
+
+import { Redis } from "ioredis";
+import { chromium } from "playwright-core";
+
+const { CHROMIUM, HTTP, PORT, MARKUP, SCREENSHOTS, SERVER_PID } = process.env;
+
+const browser = await chromium.launch({
+  executablePath: CHROMIUM,
+  args: ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server"],
+});
+after(() => browser.close());
+
+/** Opens the page, and fails the test if it reports an error or asks another origin for anything. */
+async function open(context, options = {}) {
+  const page = await browser.newPage(options);
+  const faults = [];
+  page.on("pageerror", (error) => faults.push(error.message));
+  page.on(
+    "console",
+    (message) => message.text().includes("Content Security Policy") && faults.push(message.text()),
+  );
+  page.on("request", (request) => request.url().startsWith(HTTP) || faults.push(request.url()));
+  context.after(() => assert.deepEqual(faults, []));
+  context.after(() => page.close());
+  await page.goto(HTTP);
+  const users = page.locator(".guard", { has: page.getByRole("heading", { name: "users" }) });
+  await users.getByText("fresh", { exact: true }).waitFor();
+  return { page, users };
+}
+
+const range = (from, length) => Array.from({ length }, (_, index) => from + index);
+
+test("figures move with traffic", async (context) => {
+  const { page, users } = await open(context);
+  const client = new Redis(Number(PORT), "127.0.0.1");
+  context.after(() => client.disconnect());
+  await users.getByText("No lookups in this window").waitFor();
+
+  await client.smismember("users", range(1, 100));
+  await users.getByText("Database 100% (100)").waitFor();
+  assert.equal(await users.locator(".saved").textContent(), "0%");
+
+  await client.smismember("users", range(1, 100));
+  await users.getByText("Cache 50% (100)").waitFor();
+  assert.equal(await users.locator(".saved").textContent(), "50%");
+
+  await client.smismember("users", range(10_000, 9800));
+  await users.locator(".saved", { hasText: /^9[789]/ }).waitFor();
+  for (const title of ["Positive rate", "False-positive rate", "Cache hit ratio", "Lag"]) {
+    const chart = users.getByRole("img", { name: `${title} over time`, exact: true });
+    assert.ok((await chart.locator(".line").count()) > 0, title);
+  }
+
+  await page.getByRole("link", { name: "7 days" }).click();
+  await users.getByText("7 d ago").first().waitFor();
+  await users.getByText("Cache 1% (100)").waitFor();
+  await users.getByRole("img").first().hover();
+  await users.getByText(/^At /).waitFor();
+});
+
+test("a guard named with markup stays text", async (context) => {
+  const { page } = await open(context);
+  assert.deepEqual(await page.locator("h2").allTextContents(), [MARKUP, "users"]);
+  assert.equal(await page.locator("img, b").count(), 0);
+  assert.equal(await page.title(), "Naysayer");
+});
+
+test("it follows the colour scheme, and fits a phone", async (context) => {
+  const backgrounds = new Set();
+  for (const [colorScheme, width] of [
+    ["light", 1280],
+    ["dark", 320],
+  ]) {
+    const { page } = await open(context, { colorScheme, viewport: { width, height: 800 } });
+    backgrounds.add(await page.evaluate(() => getComputedStyle(document.body).backgroundColor));
+    assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), width);
+    if (SCREENSHOTS) await page.screenshot({ path: `${SCREENSHOTS}/${colorScheme}.png`, fullPage: true });
+  }
+  assert.equal(backgrounds.size, 2);
+});
+
+test("it says when the server has gone", async (context) => {
+  const { page } = await open(context);
+  assert.ok(await page.getByRole("alert").isHidden());
+  process.kill(Number(SERVER_PID));
+  await page.getByRole("alert").waitFor();
+});
