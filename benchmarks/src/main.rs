@@ -6,6 +6,7 @@ mod guard;
 mod measure;
 mod replay;
 mod report;
+mod server;
 
 use std::process::ExitCode;
 
@@ -33,6 +34,7 @@ enum Suite {
     Guard,
     Restart,
     Replay,
+    Server,
 }
 
 fn main() -> ExitCode {
@@ -44,6 +46,7 @@ fn main() -> ExitCode {
         Suite::Guard => guard::run(&mut report),
         Suite::Restart => guard::restart::run(&mut report),
         Suite::Replay => replay::run(&mut report),
+        Suite::Server => server::run(&mut report),
     });
     match outcome.and_then(|()| report.finish()) {
         Ok(missed) => ExitCode::from(u8::from(cli.check && missed > 0)),
