@@ -132,7 +132,7 @@ impl<'a> Log<'a> {
                 append(format!("VALUES (0, {old})")),
             ),
         ];
-        if let Some(rowid) = self.shape.separate_rowid {
+        if let Some(rowid) = self.shape.rowid.filter(|_| !self.shape.key_is_rowid) {
             // `OR REPLACE` deletes the row whose rowid it takes, and fires no delete trigger for it.
             let displaced = append(format!(
                 "SELECT 0, {key} FROM {table} WHERE {rowid} = new.{rowid}"

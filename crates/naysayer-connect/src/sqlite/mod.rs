@@ -1,6 +1,7 @@
 //! SQLite, followed through triggers that write a ring of changed keys.
 
 mod error;
+mod estimate;
 mod follow;
 mod load;
 mod log;
@@ -73,12 +74,9 @@ impl Source for Sqlite {
 
     async fn estimate_rows(&self) -> Result<Option<u64>, BoxError> {
         let rows = self.pool.read(LOCK_WAIT, |view| {
-            let count = format!("SELECT count(*) FROM {}", sql::quote(&view.shape()?.table));
-            Ok(view
-                .connection
-                .query_row(&count, [], |row| row.get::<_, i64>(0))?)
+            estimate::rows(view.connection, &*view.shape()?)
         });
-        Ok(rows.await?.try_into().ok())
+        Ok(Some(rows.await?))
     }
 }
 

@@ -15,8 +15,9 @@ pub(super) struct Shape {
     pub(super) unique: bool,
     /// Whether `OR REPLACE` can only displace a row that has the new row's key or its rowid.
     pub(super) displaces_only_known_keys: bool,
-    /// The name of the rowid, if the table has one that is not simply the key.
-    pub(super) separate_rowid: Option<&'static str>,
+    /// The name of the rowid, if the table has one.
+    pub(super) rowid: Option<&'static str>,
+    pub(super) key_is_rowid: bool,
     /// Whether a lookup can use an index.
     pub(super) indexed: bool,
     pub(super) order: Option<Order>,
@@ -87,7 +88,8 @@ impl Shape {
             served_columns: served.iter().map(|column| column.name.clone()).collect(),
             unique: key_has_rowid || whole().any(|index| index.makes_unique(&key)),
             displaces_only_known_keys: indexes.iter().all(|index| index.conflicts_imply(&key)),
-            separate_rowid: rowid.filter(|_| !(key_has_rowid && key.len() == 1)),
+            rowid,
+            key_is_rowid: key_has_rowid && key.len() == 1,
             indexed: key_has_rowid || whole().any(|index| index.starts_in(&key)),
             // An index of the key is narrower than the table.
             order: (whole().find_map(|index| index.order_of(&key)))
