@@ -75,6 +75,17 @@ impl KeySet {
         self.counts.scanned.fetch_add(keys.len() as u64, Relaxed);
     }
 
+    /// The commonest keys get loops of their own, in which the hash knows their length.
+    pub(crate) fn probe(&self, keys: &Keys, maybe: &mut [bool]) {
+        if let Some(keys) = keys.as_arrays::<8>() {
+            self.filter.contains_batch(keys, maybe);
+        } else if let Some(keys) = keys.as_arrays::<16>() {
+            self.filter.contains_batch(keys, maybe);
+        } else {
+            self.filter.contains_batch(keys.canonical(), maybe);
+        }
+    }
+
     pub(super) fn insert(&self, key: &[u8]) {
         self.filter.insert(key);
         self.counts.upserts.fetch_add(1, Relaxed);

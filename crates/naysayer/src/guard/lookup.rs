@@ -143,7 +143,7 @@ impl Core {
     fn sieve(&self, live: &Generation, leased: bool, keys: &Keys, now: Time) -> Sieved {
         let mut maybe = vec![true; keys.len()];
         if leased {
-            (live.keys.filter).contains_batch(keys.canonical(), &mut maybe);
+            live.keys.probe(keys, &mut maybe);
             if self.sample.is_wanted() && !keys.is_empty() {
                 // The clock picks, so that no place in a batch is favoured.
                 let index = now.0 as usize % keys.len();

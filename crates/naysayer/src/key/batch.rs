@@ -102,6 +102,18 @@ impl Keys {
         &self.bytes[start..self.ends[index]]
     }
 
+    /// The keys as arrays, if every key of this format has `N` bytes.
+    #[inline]
+    pub(crate) fn as_arrays<const N: usize>(&self) -> Option<&[[u8; N]]> {
+        let width = |kind| match kind {
+            KeyType::Integer => Some(8),
+            KeyType::Uuid => Some(16),
+            KeyType::Text | KeyType::CaselessText | KeyType::Blob => None,
+        };
+        (self.format.types().map(width).sum::<Option<usize>>()? == N)
+            .then(|| self.bytes.as_chunks().0)
+    }
+
     /// Adds a key that this batch's format encoded.
     pub(crate) fn push_canonical(&mut self, key: &[u8]) {
         self.bytes.extend_from_slice(key);

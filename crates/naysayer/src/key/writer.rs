@@ -58,10 +58,7 @@ impl<'a> KeyWriter<'a> {
     pub fn integer(&mut self, value: i64) -> Result<(), KeyError> {
         match self.column_type()? {
             KeyType::Integer => self.fixed(value.to_le_bytes()),
-            KeyType::Text | KeyType::CaselessText => {
-                self.variable(itoa::Buffer::new().format(value).as_bytes())
-            }
-            KeyType::Blob | KeyType::Uuid => Err(self.wrong_type()),
+            _ => self.digits(value.into()),
         }
     }
 
@@ -101,6 +98,17 @@ impl<'a> KeyWriter<'a> {
             Some((name, _)) => Err(KeyError::MissingPart(name.as_str().into())),
             None if self.bytes.len() - self.start > MAX_KEY_BYTES => Err(KeyError::TooLong),
             None => Ok(()),
+        }
+    }
+
+    /// Out of line, so that the usual case is small enough to inline.
+    #[inline(never)]
+    fn digits(&mut self, value: i128) -> Result<(), KeyError> {
+        match self.column_type()? {
+            KeyType::Text | KeyType::CaselessText => {
+                self.variable(itoa::Buffer::new().format(value).as_bytes())
+            }
+            KeyType::Integer | KeyType::Blob | KeyType::Uuid => Err(self.wrong_type()),
         }
     }
 
@@ -186,7 +194,7 @@ impl ToKey for u64 {
     fn write(&self, key: &mut KeyWriter<'_>) -> Result<(), KeyError> {
         match i64::try_from(*self) {
             Ok(value) => key.integer(value),
-            Err(_) => key.bytes(itoa::Buffer::new().format(*self).as_bytes()),
+            Err(_) => key.digits((*self).into()),
         }
     }
 }
