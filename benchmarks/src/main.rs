@@ -1,5 +1,6 @@
 //! Naysayer beside its peers. Contenders take turns within one run, and targets are ratios.
 
+mod binary;
 mod cache;
 mod filter;
 mod guard;

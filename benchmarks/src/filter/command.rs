@@ -2,10 +2,10 @@
 
 use std::fs::File;
 use std::io::{BufWriter, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Command, Stdio};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 
 use crate::measure::{interleave, time};
 use crate::report::Bound::AtLeast;
@@ -21,7 +21,7 @@ pub(super) fn run(report: &mut Report) -> Result<()> {
         println!("  NOT MEASURED: `bloom` is missing (Debian: golang-github-dcso-bloom-cli)");
         return Ok(());
     }
-    let naysayer = naysayer()?;
+    let naysayer = crate::binary::naysayer()?;
     let folder = tempfile::tempdir()?;
     let folder = folder.path();
     write_urls(&folder.join("present"), 0)?;
@@ -63,24 +63,6 @@ pub(super) fn run(report: &mut Report) -> Result<()> {
     }
     report.figure("dedupe: naysayer", ours("filter dedupe -q", "present"), "s");
     Ok(())
-}
-
-/// The command that `NAYSAYER_BIN` names, or else a fresh release build.
-fn naysayer() -> Result<PathBuf> {
-    if let Some(path) = std::env::var_os("NAYSAYER_BIN") {
-        return Ok(std::path::absolute(path)?);
-    }
-    let status = Command::new(env!("CARGO"))
-        .args(["build", "--quiet", "--release", "-p", "naysayer-cli"])
-        .current_dir(env!("CARGO_MANIFEST_DIR"))
-        .status()?;
-    ensure!(status.success(), "cannot build the naysayer command");
-    let benchmarks = std::env::current_exe()?;
-    let target = benchmarks
-        .ancestors()
-        .nth(2)
-        .context("not run from a target folder")?;
-    Ok(target.join("release/naysayer"))
 }
 
 fn write_urls(path: &Path, first: u64) -> Result<()> {

@@ -8,7 +8,7 @@ use naysayer::key::{Keys, ToKey};
 use naysayer_filter::{Filter, Key};
 use tokio::runtime::Runtime;
 
-use super::database::{Database, KeyKind};
+use super::database::{Database, KeyKind, Layout};
 use crate::measure::{interleave, nanos_each};
 use crate::report::{Bound, Report};
 
@@ -50,7 +50,7 @@ fn compare<Parts: ToKey, Joined: Key>(
     )) {
         return Ok(());
     }
-    let database = Database::create(kind, ROWS)?;
+    let database = Database::create(kind, Layout::WithoutRowid, ROWS)?;
     let guard = runtime.block_on(database.warm_guard(Guard::builder("blocks")))?;
     let filter = Filter::new(guard.status().filter.context("no filter")?.capacity, 0.01)?;
     filter.insert_batch((0..ROWS).map(|row| key_of(row).1));

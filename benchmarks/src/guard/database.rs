@@ -18,8 +18,6 @@ pub(super) enum KeyKind {
 }
 
 impl KeyKind {
-    pub(super) const ALL: [Self; 2] = [Self::Integers, Self::Text];
-
     pub(super) fn name(self) -> &'static str {
         match self {
             Self::Integers => "two integers",
@@ -41,13 +39,29 @@ impl ToKey for RowKey {
     }
 }
 
+#[derive(Clone, Copy)]
+pub(super) enum Layout {
+    /// An ordinary table, with an index for its primary key.
+    Rowid,
+    WithoutRowid,
+}
+
+impl Layout {
+    pub(super) fn clause(self) -> &'static str {
+        match self {
+            Self::Rowid => "",
+            Self::WithoutRowid => " WITHOUT ROWID",
+        }
+    }
+}
+
 pub(super) struct Database {
     pub(super) folder: TempDir,
     path: PathBuf,
 }
 
 impl Database {
-    pub(super) fn create(kind: KeyKind, rows: u64) -> Result<Self> {
+    pub(super) fn create(kind: KeyKind, layout: Layout, rows: u64) -> Result<Self> {
         let folder = tempfile::tempdir()?;
         let path = folder.path().join("blocks.db");
         let (column, parts) = match kind {
@@ -57,10 +71,10 @@ impl Database {
                 "printf('did:example:%020d', n / 8), printf('did:example:%020d', n)",
             ),
         };
+        let layout = layout.clause();
         Connection::open(&path)?.execute_batch(&format!(
             "PRAGMA journal_mode = OFF;
-             CREATE TABLE blocks (blocker {column}, blocked {column}, PRIMARY KEY (blocker, blocked))
-                 WITHOUT ROWID;
+             CREATE TABLE blocks (blocker {column}, blocked {column}, PRIMARY KEY (blocker, blocked)){layout};
              WITH RECURSIVE numbers (n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM numbers LIMIT {rows})
              INSERT INTO blocks SELECT {parts} FROM numbers;
              PRAGMA journal_mode = WAL;"

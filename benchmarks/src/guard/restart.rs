@@ -10,7 +10,7 @@ use anyhow::{Result, anyhow, ensure};
 use naysayer::{Builder, Guard};
 use tokio::runtime::Runtime;
 
-use super::database::{Database, KeyKind, RowKey};
+use super::database::{Database, KeyKind, Layout, RowKey};
 use crate::measure::{interleave, time};
 use crate::report::{Bound, Report};
 
@@ -23,7 +23,7 @@ pub(crate) fn run(report: &mut Report) -> Result<()> {
         return Ok(());
     }
     let runtime = Runtime::new()?;
-    let database = Database::create(KeyKind::Integers, ROWS)?;
+    let database = Database::create(KeyKind::Integers, Layout::WithoutRowid, ROWS)?;
     let state = database.folder.path().join("state");
     let with_state = Guard::builder("blocks").state_directory(&state);
     let start = |builder: &Builder| {

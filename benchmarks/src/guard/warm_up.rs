@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use naysayer::Guard;
 use tokio::runtime::Runtime;
 
-use super::database::{Database, KeyKind, RowKey};
+use super::database::{Database, KeyKind, Layout, RowKey};
 use crate::measure::{interleave, time};
 use crate::report::{Bound, Report};
 
@@ -14,14 +14,17 @@ const ROWS: u64 = 10_000_000;
 const MIB: f64 = (1 << 20) as f64;
 
 pub(super) fn run(report: &mut Report, runtime: &Runtime) -> Result<()> {
-    for kind in KeyKind::ALL {
+    let kinds = [KeyKind::Integers, KeyKind::Text];
+    let tables =
+        [Layout::Rowid, Layout::WithoutRowid].map(|layout| kinds.map(|kind| (kind, layout)));
+    for &(kind, layout) in tables.as_flattened() {
+        let (key, clause) = (kind.name(), layout.clause());
         if !report.section(&format!(
-            "Guard warm-up, 10M SQLite rows keyed by {}",
-            kind.name()
+            "Guard warm-up, 10M SQLite rows{clause} keyed by {key}"
         )) {
             continue;
         }
-        let database = Database::create(kind, ROWS)?;
+        let database = Database::create(kind, layout, ROWS)?;
         runtime.block_on(memory(report, &database, kind))?;
 
         let warm = || runtime.block_on(database.warm_guard(Guard::builder("blocks")));
@@ -41,6 +44,7 @@ pub(super) fn run(report: &mut Report, runtime: &Runtime) -> Result<()> {
 
 /// The process's peak growth through warm-up, and through lookups that overflow the cache.
 async fn memory(report: &mut Report, database: &Database, kind: KeyKind) -> Result<()> {
+    release_freed_memory();
     fs::write("/proc/self/clear_refs", "5").context("measuring memory needs Linux")?;
     let before = process_memory("VmRSS:")?;
     let guard = database.warm_guard(Guard::builder("blocks")).await?;
@@ -73,6 +77,16 @@ async fn memory(report: &mut Report, database: &Database, kind: KeyKind) -> Resu
         Bound::AtMost(64.0),
     );
     Ok(())
+}
+
+/// Otherwise the guard would grow into what earlier sections freed, and seem to take nothing.
+fn release_freed_memory() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    #[expect(unsafe_code, reason = "only glibc can do this")]
+    // SAFETY: `malloc_trim` has no preconditions, and touches no memory that is in use.
+    unsafe {
+        libc::malloc_trim(0);
+    }
 }
 
 fn process_memory(field: &str) -> Result<f64> {

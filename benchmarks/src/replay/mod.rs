@@ -27,7 +27,7 @@ enum Keys {
 }
 
 pub(crate) fn run(report: &mut Report) -> Result<()> {
-    let naysayer = &process::naysayer()?;
+    let naysayer = &crate::binary::naysayer()?;
     if report.section("replay: exact hits on the reference traces") {
         reference::run(report, naysayer)?;
     }

@@ -1,34 +1,9 @@
 //! Runs `naysayer replay` as a user would, and finds what it cost.
 
 use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Instant;
-
-use anyhow::{Context, Result};
-use serde_json::Value;
-
-/// The command that `NAYSAYER_BIN` names, or else a release build made now.
-pub(super) fn naysayer() -> Result<PathBuf> {
-    if let Some(path) = std::env::var_os("NAYSAYER_BIN") {
-        return Ok(path.into());
-    }
-    let build = Command::new(env!("CARGO"))
-        .args([
-            "build",
-            "--release",
-            "-p",
-            "naysayer-cli",
-            "--message-format=json",
-        ])
-        .current_dir(env!("CARGO_MANIFEST_DIR"))
-        .output()?;
-    let messages = serde_json::Deserializer::from_slice(&build.stdout).into_iter::<Value>();
-    let executable = messages
-        .flatten()
-        .find_map(|message| Some(message["executable"].as_str()?.into()));
-    executable.context("cannot build the naysayer command")
-}
 
 pub(super) struct Finished {
     csv: String,
