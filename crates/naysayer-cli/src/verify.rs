@@ -36,6 +36,9 @@ pub(crate) struct Args {
     /// How long to give a new row to reach a guard whose feed cannot sync
     #[arg(long, value_name = "TIME", default_value = "2s", value_parser = values::duration)]
     max_lag: Duration,
+    /// How long to wait for a guard that is warming up or stale
+    #[arg(long, value_name = "TIME", default_value = "30s", value_parser = values::duration)]
+    wait: Duration,
     #[command(flatten)]
     source: SourceArgs,
 }
@@ -50,7 +53,7 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
         .block_on(source.describe())
         .map_err(Error::from_boxed)?;
     let format = description.key_format();
-    let mut filter = RemoteFilter::connect(&args.server, args.tls, name, format)?;
+    let mut filter = RemoteFilter::connect(&args.server, args.tls, args.wait, name, format)?;
     // An empty table would otherwise verify any guard, even one that does not exist.
     filter.denied(&Keys::new(format))?;
 
@@ -119,10 +122,17 @@ struct RemoteFilter {
     connection: redis::Connection,
     name: String,
     format: KeyFormat,
+    wait: Duration,
 }
 
 impl RemoteFilter {
-    fn connect(server: &str, tls: bool, name: String, format: &KeyFormat) -> Result<Self> {
+    fn connect(
+        server: &str,
+        tls: bool,
+        wait: Duration,
+        name: String,
+        format: &KeyFormat,
+    ) -> Result<Self> {
         let scheme = if tls { "rediss" } else { "redis" };
         let mut connection = redis::Client::open(format!("{scheme}://{server}"))
             .and_then(|client| client.get_connection_with_timeout(PATIENCE))
@@ -139,6 +149,7 @@ impl RemoteFilter {
             connection,
             name,
             format: format.clone(),
+            wait,
         })
     }
 
@@ -178,7 +189,7 @@ impl RemoteFilter {
             if answers.split_off(keys.len()).contains(&false) {
                 return Ok(answers);
             }
-            if began.elapsed() > PATIENCE {
+            if began.elapsed() > self.wait {
                 bail!("the guard is warming up or stale, so its filter cannot be verified now");
             }
             thread::sleep(Duration::from_millis(100));

@@ -7,3 +7,4 @@ mod following;
 mod load;
 mod site;
 mod starting;
+mod verifying;
