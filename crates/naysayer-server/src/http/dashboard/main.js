@@ -11,10 +11,9 @@ import { bytes, count, counted, duration, percent } from "./format.js";
  * @property {string} freshness
  * @property {number} max_lag_seconds
  * @property {string | null} problem
- * @property {Record<"keys" | "capacity" | "bytes" | "occupancy" | "target_rate", number> | null} filter
+ * @property {Record<"keys" | "bytes" | "target_rate", number> | null} filter
  * @property {{ scanned_rows: number, expected_rows: number | null, catching_up: boolean } | null} build
  * @property {Record<"entries" | "bytes" | "budget_bytes", number>} cache
- * @property {number} queries_pending
  * @property {Record<string, number>} counters
  *
  * @typedef {{ version: string, uptime_seconds: number, connections: number, guards: Guard[] }} Status
@@ -101,7 +100,7 @@ function facts({ filter, cache, counters, ...guard }) {
     counters.queries > 0 ? `, ${duration(counters.query_seconds / counters.queries)} each` : "";
   return {
     Filter: filter
-      ? `About ${counted(filter.keys, "key")} of ${count(filter.capacity)} in ${bytes(filter.bytes)}, sized for ${percent(filter.target_rate)}`
+      ? `About ${counted(filter.keys, "key")} in ${bytes(filter.bytes)}, sized for ${percent(filter.target_rate)}`
       : "None yet",
     Cache: `${counted(cache.entries, "entry", "entries")} in ${bytes(cache.bytes)} of ${bytes(cache.budget_bytes)}`,
     Freshness: `${guard.freshness === "proved" ? "Proved" : "Assumed"} to within ${duration(guard.max_lag_seconds)}`,
