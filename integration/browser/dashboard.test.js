@@ -1,12 +1,13 @@
 // The dashboard in a real browser, under real traffic. scripts/suites/browser starts the server.
 
 import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
 import { after, test } from "node:test";
 
 import { Redis } from "ioredis";
 import { chromium } from "playwright-core";
 
-const { CHROMIUM, HTTP, PORT, MARKUP, SCREENSHOTS, SERVER_PID } = process.env;
+const { CHROMIUM, DATABASE, HTTP, PORT, MARKUP, SCREENSHOTS, SERVER_PID } = process.env;
 
 const browser = await chromium.launch({
   executablePath: CHROMIUM,
@@ -81,6 +82,15 @@ test("it follows the colour scheme, and fits a phone", async (context) => {
     if (SCREENSHOTS) await page.screenshot({ path: `${SCREENSHOTS}/${colorScheme}.png`, fullPage: true });
   }
   assert.equal(backgrounds.size, 2);
+});
+
+test("it shows why a guard is not fresh", async (context) => {
+  const { page } = await open(context);
+  execFileSync("sqlite3", ["-cmd", ".timeout 5000", DATABASE, "DROP TABLE blocks"]);
+  const blocks = page.locator(".guard").first();
+  await blocks.locator(".problem", { hasText: "blocks" }).waitFor();
+  assert.notEqual(await blocks.locator(".phase").textContent(), "fresh");
+  if (SCREENSHOTS) await page.screenshot({ path: `${SCREENSHOTS}/problem.png` });
 });
 
 test("it says when the server has gone", async (context) => {

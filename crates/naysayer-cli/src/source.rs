@@ -28,6 +28,10 @@ pub(crate) struct SourceArgs {
 }
 
 impl SourceArgs {
+    pub(crate) fn is_given(&self) -> bool {
+        self.source.is_some()
+    }
+
     /// The guard's name, and its settings as far as these flags go.
     pub(crate) fn guard(self) -> Result<(String, GuardConfig)> {
         let (source, table) = (self.source.zip(self.table)).context("give --source and --table")?;

@@ -1,5 +1,7 @@
 //! Counts and rates as people type them.
 
+pub(super) use naysayer_server::config::values::rate;
+
 use crate::output::rounded;
 
 /// Parses `1000000`, `1_000_000`, `1e6` or `1M`.
@@ -22,18 +24,6 @@ pub(super) fn count(text: &str) -> Result<u64, String> {
             Err("this is the number of keys; the rate goes after -p".into())
         }
         _ => Err("expected a whole number of keys, at least 1, such as 50000, 1e6 or 20M".into()),
-    }
-}
-
-/// Parses `0.01`, `1e-2` or `1%`.
-pub(super) fn rate(text: &str) -> Result<f64, String> {
-    let parsed = match text.strip_suffix('%') {
-        Some(percent) => format!("{percent}e-2").parse(),
-        None => text.parse(),
-    };
-    match parsed {
-        Ok(rate) if rate > 0.0 && rate < 1.0 => Ok(rate),
-        _ => Err("the false-positive rate must be above 0 and below 1, such as 0.01 or 1%".into()),
     }
 }
 

@@ -10,11 +10,7 @@ use crate::source::SourceArgs;
 #[derive(clap::Args)]
 pub(crate) struct Target {
     /// A configuration file with any number of guards, in place of --source and --table
-    #[arg(
-        value_name = "CONFIG.toml",
-        required_unless_present = "source",
-        conflicts_with = "SourceArgs"
-    )]
+    #[arg(value_name = "CONFIG.toml", conflicts_with = "SourceArgs")]
     config: Option<PathBuf>,
     #[command(flatten)]
     source: SourceArgs,
@@ -30,6 +26,10 @@ impl Target {
             ensure!(!is_url, "a database's URL goes after --source");
             return Ok(Config::load(path)?);
         }
+        ensure!(
+            self.source.is_given(),
+            "give a configuration file, or --source and --table"
+        );
         let (name, mut guard) = self.source.guard()?;
         tune(&mut guard);
         let mut config = Config::default();

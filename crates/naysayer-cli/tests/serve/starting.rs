@@ -119,6 +119,7 @@ fn a_failed_start_is_one_line_and_leaves_the_database_alone() {
         &format!("{USERS} --listen 0.0.0.0:0 --check"),
         "NAYSAYER_PASSWORD",
     );
+    fails(ANY_PORTS, "a configuration file, or --source");
     site.sql("BEGIN IMMEDIATE");
     fails(&format!("{USERS} {ANY_PORTS}"), "locked");
     assert!(!site.path("ap.db").exists());

@@ -81,7 +81,7 @@ const GRAPHS = [
 const STAGES = {
   filter: "Filter",
   cache: "Cache",
-  joined: "Shared query",
+  joined: "Joined",
   database: "Database",
   failed: "Errors",
 };
@@ -181,10 +181,11 @@ class Card {
         return part;
       }),
     );
+    const share = (/** @type {number} */ some) => (some < total / 1e4 ? "<0.01%" : percent(some / total));
     const legend = seen.map(([stage, label]) =>
       element(
         "li",
-        [`${label} `, element("strong", [percent(lookups[stage] / total)]), ` (${count(lookups[stage])})`],
+        [`${label} `, element("strong", [share(lookups[stage])]), ` (${count(lookups[stage])})`],
         stage,
       ),
     );
