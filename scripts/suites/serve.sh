@@ -1,10 +1,10 @@
 # shellcheck shell=bash
 # For the suites that need a running `naysayer serve`. Source it after common.sh.
 
-# NAYSAYER names a binary to test. Otherwise it is the one that `cargo test --workspace` builds.
-if [[ -z ${NAYSAYER:-} ]]; then
+# NAYSAYER_BIN names a binary to test. Otherwise it is the one that `cargo test --workspace` builds.
+if [[ -z ${NAYSAYER_BIN:-} ]]; then
     cargo test --quiet --workspace --test serve --no-run
-    NAYSAYER="${CARGO_TARGET_DIR:-target}/debug/naysayer"
+    NAYSAYER_BIN="${CARGO_TARGET_DIR:-target}/debug/naysayer"
 fi
 
 # The users 1 to 1000, and one block, in $DATABASE.
@@ -22,7 +22,7 @@ SQL
 serve() {
     local log
     log="$(mktemp -p "$SCRATCH")"
-    "$NAYSAYER" serve "$@" --setup --listen 127.0.0.1:0 --http 127.0.0.1:0 2>"$log" &
+    "$NAYSAYER_BIN" serve "$@" --setup --listen 127.0.0.1:0 --http 127.0.0.1:0 2>"$log" &
     SERVER_PID=$!
     stop_on_exit "$SERVER_PID"
     wait_for 30 grep -q listening "$log" || { cat "$log" >&2 && return 1; }

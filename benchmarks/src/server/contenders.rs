@@ -3,7 +3,7 @@
 use std::net::TcpListener;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
-use std::{env, fs, thread};
+use std::{fs, thread};
 
 use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
@@ -23,10 +23,6 @@ pub(super) struct Contender {
 impl Contender {
     /// The release build of the command, at its default settings, in front of SQLite.
     pub(super) fn naysayer() -> Result<Self> {
-        let binary = env::current_exe()?.with_file_name("naysayer");
-        if let Some(cargo) = env::var_os("CARGO") {
-            output(Command::new(cargo).args(["build", "--release", "-p", "naysayer-cli"]))?;
-        }
         let (folder, port) = (TempDir::new()?, free_port()?);
         rusqlite::Connection::open(folder.path().join("app.db"))?.execute_batch(&format!(
             "PRAGMA journal_mode = WAL;
@@ -34,7 +30,7 @@ impl Contender {
              WITH RECURSIVE ids(id) AS (SELECT 0 UNION ALL SELECT id + 1 FROM ids LIMIT {ROWS})
              INSERT INTO users SELECT 'present:' || id FROM ids"
         ))?;
-        let mut serve = Command::new(binary);
+        let mut serve = Command::new(crate::binary::naysayer()?);
         serve
             .args("serve --source sqlite:app.db --table users --setup --log-level warn".split(' '));
         serve.args([

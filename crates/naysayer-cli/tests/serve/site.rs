@@ -50,9 +50,9 @@ impl Site {
         self.database.query_row(sql, [], |row| row.get(0)).unwrap()
     }
 
-    /// `naysayer` with these arguments, which are separated by spaces. `NAYSAYER` can name another build.
+    /// `naysayer` with these arguments, which are separated by spaces. `NAYSAYER_BIN` can name another build.
     pub(crate) fn command(&self, arguments: &str) -> Command {
-        let binary = std::env::var_os("NAYSAYER");
+        let binary = std::env::var_os("NAYSAYER_BIN");
         let mut command = Command::new(binary.unwrap_or(env!("CARGO_BIN_EXE_naysayer").into()));
         command
             .current_dir(&self.folder)
