@@ -31,6 +31,8 @@ pub struct Status {
     pub cache_budget: u64,
     /// Queries that are running or queued.
     pub queries_pending: u64,
+    /// The bytes of its log that the database keeps for this guard, if the feed has said.
+    pub retained_log_bytes: Option<u64>,
     /// Why the last scan or subscription failed, until a later one succeeds.
     pub problem: Option<String>,
     /// Totals since the guard started.

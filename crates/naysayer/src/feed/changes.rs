@@ -3,6 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
+use tokio::sync::Notify;
+
 use crate::generation::Generation;
 use crate::holds::{Held, Holds};
 use crate::key::{Key, KeyFormat, Keys};
@@ -16,6 +18,7 @@ pub struct Changes {
     pub(crate) generation: Arc<Generation>,
     pub(crate) holds: Arc<Holds>,
     pub(crate) format: KeyFormat,
+    pub(crate) snapshot_wanted: Arc<Notify>,
 }
 
 impl Changes {
@@ -58,6 +61,23 @@ impl Changes {
     /// a later release, so give them a version.
     pub fn checkpoint(&self, position: &[u8]) {
         self.generation.checkpoint(position);
+    }
+
+    /// Asks for a snapshot ahead of the schedule, so that the feed can let go of old log.
+    pub fn request_snapshot(&self) {
+        self.snapshot_wanted.notify_one();
+    }
+
+    /// Says how many bytes of its log the database keeps for this subscription.
+    pub fn retained_log(&self, bytes: u64) {
+        self.generation.state().retained_log_bytes = Some(bytes);
+    }
+
+    /// The database is alive, though it may be working through log that holds nothing to report.
+    ///
+    /// This gives no lease. It only keeps the guard from reopening the subscription as hung.
+    pub fn heartbeat(&self) {
+        self.generation.state().heartbeats += 1;
     }
 }
 

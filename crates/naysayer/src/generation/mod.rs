@@ -43,6 +43,8 @@ pub(crate) struct State {
     pub(crate) position: Option<Vec<u8>>,
     /// A position that reached the disk, until the feed has been told.
     pub(crate) durable: Option<Vec<u8>>,
+    pub(crate) retained_log_bytes: Option<u64>,
+    pub(crate) heartbeats: u64,
 }
 
 #[derive(Clone, Debug)]

@@ -33,6 +33,9 @@ impl Core {
             cache_bytes: cache.weight,
             cache_budget: self.settings.cache_size,
             queries_pending: self.gate.pending() as u64,
+            retained_log_bytes: (generations.iter())
+                .filter_map(|generation| generation.state().retained_log_bytes)
+                .max(),
             problem: activity.problem.clone(),
             counters: self.counts.totals(),
         }

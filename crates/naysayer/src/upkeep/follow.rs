@@ -24,6 +24,7 @@ pub(super) fn run(
         generation: Arc::clone(&generation),
         holds: Arc::clone(&core.holds),
         format: core.format.clone(),
+        snapshot_wanted: Arc::clone(&core.snapshot_wanted),
     };
     let fence_interval = subscription.fence_interval.min(max_lag / 4);
     let control = Control::new(Arc::clone(&generation), fence_interval);
@@ -53,7 +54,7 @@ pub(super) fn run(
     }
 }
 
-/// Returns once a whole `patience` has passed with no change, checkpoint or fence.
+/// Returns once a whole `patience` has passed with no change, checkpoint, heartbeat or fence.
 async fn hung(generation: &Generation, patience: Duration) {
     let progress = || {
         let (tally, state) = (generation.keys.tally(), generation.state());
@@ -61,6 +62,7 @@ async fn hung(generation: &Generation, patience: Duration) {
             tally.upserts,
             tally.removals,
             state.fenced_at,
+            state.heartbeats,
             state.position.clone(),
         )
     };

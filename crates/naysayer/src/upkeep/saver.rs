@@ -68,6 +68,7 @@ impl<'a> Saver<'a> {
                 biased;
                 () = self.core.stopping.cancelled() => true,
                 () = self.wake.notified() => false,
+                () = self.core.snapshot_wanted.notified() => false,
                 () = sleep(wait) => false,
             };
             if self.discard_wanted.swap(false, Relaxed) {
