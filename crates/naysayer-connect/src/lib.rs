@@ -18,6 +18,8 @@
 //! # }
 //! ```
 
+#[cfg(feature = "postgres")]
+mod postgres;
 mod row;
 #[cfg(feature = "sqlite")]
 mod sqlite;
@@ -43,7 +45,7 @@ pub trait Connector: Source + Feed {
     async fn teardown(&self) -> Result<Vec<String>, BoxError>;
 }
 
-/// Connects to the database at `url`, which is `sqlite:PATH`.
+/// Connects to the database at `url`, which is `sqlite:PATH` or `postgres://USER@HOST/DATABASE`.
 ///
 /// The table is not looked at until it is needed, so that one that is gone can still be torn down.
 ///
@@ -54,13 +56,17 @@ pub async fn connect(url: &str, table: Table) -> Result<Arc<dyn Connector>, BoxE
     match url.split_once(':') {
         #[cfg(feature = "sqlite")]
         Some(("sqlite", path)) => Ok(Arc::new(sqlite::Sqlite::open(path, table).await?)),
+        #[cfg(feature = "postgres")]
+        Some(("postgres" | "postgresql", rest)) => {
+            Ok(Arc::new(postgres::Postgres::open(rest, table).await?))
+        }
         // The rest of the URL may hold a password.
         Some((scheme, _)) => Err(format!("unknown kind of source \"{scheme}:\"; {KINDS}").into()),
         None => Err(format!("the source does not say what kind it is; {KINDS}").into()),
     }
 }
 
-const KINDS: &str = "write sqlite:PATH";
+const KINDS: &str = "write sqlite:PATH or postgres://USER@HOST/DATABASE";
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/library.md")]

@@ -13,6 +13,9 @@ pub(crate) enum Value<'a> {
     Float(f64),
     Text(&'a [u8]),
     Blob(&'a [u8]),
+    /// Text that is already JSON.
+    #[cfg(feature = "postgres")]
+    Json(&'a [u8]),
 }
 
 /// Builds one row after another in the same buffer.
@@ -34,6 +37,8 @@ impl RowWriter {
             Value::Float(value) => serde_json::to_writer(json, &value)?,
             Value::Text(text) => serde_json::to_writer(json, &String::from_utf8_lossy(text))?,
             Value::Blob(bytes) => serde_json::to_writer(json, &STANDARD.encode(bytes))?,
+            #[cfg(feature = "postgres")]
+            Value::Json(text) => json.extend_from_slice(text),
         }
         Ok(())
     }

@@ -1,0 +1,116 @@
+//! What the system catalogs say about the table.
+
+use serde::Deserialize;
+
+use super::client::Connection;
+use super::error::{Error, refuse};
+use super::names::TableName;
+
+#[derive(Deserialize)]
+pub(super) struct Catalog {
+    /// Changes with the table's own row, and its schema's.
+    pub(super) version: String,
+    /// The current role, quoted for SQL.
+    pub(super) role: String,
+    pub(super) database: String,
+    pub(super) encoding: String,
+    pub(super) readable: bool,
+    /// Whether policies apply to the current role.
+    pub(super) row_security: bool,
+    pub(super) columns: Vec<Column>,
+    /// Those that are valid and cover every row.
+    pub(super) indexes: Vec<Index>,
+    /// The table itself, then its partitions or children at every depth.
+    pub(super) members: Vec<Member>,
+    /// The publication's version, if it is as setup leaves it.
+    pub(super) publication: Option<String>,
+}
+
+#[derive(Clone, Deserialize)]
+pub(super) struct Column {
+    pub(super) name: String,
+    pub(super) version: String,
+    /// Changes with what else decides how a value prints: enum labels, a generating expression.
+    pub(super) printing: String,
+    pub(super) base_type: u32,
+    pub(super) type_name: String,
+    pub(super) array: bool,
+    /// Whether its type is built of others, which can be altered without a trace here.
+    pub(super) composite: bool,
+    pub(super) generated: bool,
+    /// Whether its collation calls only equal bytes equal.
+    pub(super) deterministic: bool,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Index {
+    pub(super) primary: bool,
+    pub(super) unique: bool,
+    /// `None` stands for an expression.
+    pub(super) columns: Vec<Option<String>>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Member {
+    pub(super) oid: u32,
+    /// Quoted for SQL.
+    pub(super) name: String,
+    pub(super) kind: Kind,
+    pub(super) logged: bool,
+    /// The version of its link to its parent.
+    pub(super) attachment: Option<String>,
+    /// Changes when it is rewritten.
+    pub(super) file: u32,
+    pub(super) full_identity: bool,
+    /// The columns of its replica identity index.
+    pub(super) identity: Vec<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
+pub(super) enum Kind {
+    #[serde(rename = "r")]
+    Table,
+    #[serde(rename = "p")]
+    Partitioned,
+    #[serde(other)]
+    Other,
+}
+
+impl Catalog {
+    pub(super) async fn read(connection: &mut Connection, name: &TableName) -> Result<Self, Error> {
+        let publication = name.publication();
+        let parameters = [&name.schema, &name.table, &publication].map(String::as_bytes);
+        let rows = connection
+            .query(include_str!("catalog.sql"), &parameters)
+            .await?;
+        if rows.is_empty() {
+            let alike = "SELECT oid::regclass FROM pg_class \
+                         WHERE lower(relname) = lower($1) AND relkind IN ('r', 'p')";
+            match connection
+                .query(alike, &[name.table.as_bytes()])
+                .await?
+                .text(0)
+            {
+                Ok(other) => refuse!("there is no table {name}, but there is {other}"),
+                Err(_) => refuse!("there is no table {name}"),
+            }
+        }
+        serde_json::from_str(rows.text(0)?).map_err(|error| Error::Other(error.into()))
+    }
+
+    pub(super) fn primary_key(&self) -> Option<Vec<String>> {
+        let index = self.indexes.iter().find(|index| index.primary)?;
+        index.columns.iter().cloned().collect()
+    }
+
+    /// The members that hold rows.
+    pub(super) fn leaves(&self) -> impl Iterator<Item = &Member> {
+        self.members
+            .iter()
+            .filter(|member| member.kind != Kind::Partitioned)
+    }
+
+    pub(super) fn has_member(&self, oid: u32) -> bool {
+        self.members.iter().any(|member| member.oid == oid)
+    }
+}

@@ -1,0 +1,285 @@
+//! Messages and queries on one connection.
+
+use std::io;
+use std::str::FromStr;
+use std::time::Duration;
+
+use bytes::{Buf, BufMut, BytesMut};
+use postgres_protocol::IsNull;
+use postgres_protocol::message::frontend;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::time::timeout;
+
+use crate::postgres::error::Error;
+
+const READ_SIZE: usize = 64 << 10;
+/// A tag, and a length that counts itself.
+const HEADER: usize = 5;
+const BINARY: i16 = 1;
+const TEXT: i16 = 0;
+
+pub(super) trait Stream: AsyncRead + AsyncWrite + Send + Sync + Unpin {}
+impl<S: AsyncRead + AsyncWrite + Send + Sync + Unpin> Stream for S {}
+
+/// After a query was cancelled midway, the connection can only be dropped.
+pub(crate) struct Connection {
+    stream: Box<dyn Stream>,
+    input: Vec<u8>,
+    /// How much of `input` has been handed out.
+    consumed: usize,
+    pub(super) output: BytesMut,
+    /// The text of each prepared statement. Its name is its index.
+    prepared: Vec<String>,
+    /// Which run of which server this is.
+    pub(crate) instance: String,
+    /// How long the server may stay silent.
+    pub(crate) patience: Duration,
+    /// The session's `statement_timeout`, in seconds.
+    statement_limit: u64,
+}
+
+impl Connection {
+    pub(super) fn new(stream: Box<dyn Stream>) -> Self {
+        Self {
+            stream,
+            input: Vec::new(),
+            consumed: 0,
+            output: BytesMut::new(),
+            prepared: Vec::new(),
+            instance: String::new(),
+            patience: Duration::from_secs(15),
+            statement_limit: 0,
+        }
+    }
+
+    /// Runs statements or a replication command, and returns their rows.
+    pub(crate) async fn run(&mut self, sql: &str) -> Result<Rows, Error> {
+        frontend::query(sql, &mut self.output)?;
+        self.rows().await
+    }
+
+    /// Runs one statement, prepared on first use. Parameters are in binary form, which for text is
+    /// the text.
+    pub(crate) async fn query(&mut self, sql: &str, parameters: &[&[u8]]) -> Result<Rows, Error> {
+        let known = self.prepared.iter().position(|prepared| prepared == sql);
+        let name = known.unwrap_or(self.prepared.len()).to_string();
+        let output = &mut self.output;
+        if known.is_none() {
+            // An earlier attempt may have prepared it and then failed.
+            frontend::close(b'S', &name, output)?;
+            frontend::parse(&name, sql, [], output)?;
+        }
+        let write = |value: &&[u8], buffer: &mut BytesMut| {
+            buffer.put_slice(value);
+            Ok(IsNull::No)
+        };
+        frontend::bind("", &name, [BINARY], parameters, write, [TEXT], output)
+            .map_err(|_| io::Error::other("the query is too large"))?;
+        frontend::describe(b'P', "", output)?;
+        frontend::execute("", 0, output)?;
+        frontend::sync(output);
+        let rows = self.rows().await?;
+        self.prepared
+            .extend(known.is_none().then(|| sql.to_owned()));
+        Ok(rows)
+    }
+
+    /// Has the server give up on each later statement after about this long. It does not notice a
+    /// dropped connection while it works or waits for a lock.
+    pub(crate) async fn limit_statements(&mut self, limit: Duration) -> Result<(), Error> {
+        let seconds = limit.as_secs().min(24 * 3600) + 1;
+        self.patience = Duration::from_secs(seconds + 5);
+        if seconds != self.statement_limit {
+            self.run(&format!("SET statement_timeout = '{seconds}s'"))
+                .await?;
+            self.statement_limit = seconds;
+        }
+        Ok(())
+    }
+
+    /// Starts a `COPY … TO STDOUT` or a replication stream.
+    pub(crate) async fn start_copy(&mut self, sql: &str) -> Result<(), Error> {
+        frontend::query(sql, &mut self.output)?;
+        self.flush().await?;
+        loop {
+            match self.receive().await?.0 {
+                b'H' | b'W' => return Ok(()),
+                b'Z' => return Err(Error::Protocol),
+                _ => {}
+            }
+        }
+    }
+
+    pub(crate) fn queue_copy_data(&mut self, data: &[u8]) -> Result<(), Error> {
+        frontend::CopyData::new(data)?.write(&mut self.output);
+        Ok(())
+    }
+
+    /// Says goodbye, which keeps a complaint out of the server's log.
+    pub(crate) async fn close(mut self) {
+        frontend::terminate(&mut self.output);
+        self.patience = Duration::from_secs(1);
+        let _ = self.flush().await;
+    }
+
+    pub(crate) async fn flush(&mut self) -> Result<(), Error> {
+        let write = async {
+            self.stream.write_all_buf(&mut self.output).await?;
+            self.stream.flush().await
+        };
+        Ok(timeout(self.patience, write)
+            .await
+            .map_err(|_| Error::Silent)??)
+    }
+
+    /// The tag and body of the next message that has already arrived.
+    #[inline]
+    pub(crate) fn buffered(&mut self) -> Result<Option<(u8, &[u8])>, Error> {
+        let Some(size) = self.next_size() else {
+            return Ok(None);
+        };
+        let message = &self.input[self.consumed..][..size];
+        self.consumed += size;
+        match message {
+            [b'E', _, _, _, _, body @ ..] => Err(server_error(body)),
+            [tag, _, _, _, _, body @ ..] => Ok(Some((*tag, body))),
+            _ => Err(Error::Protocol),
+        }
+    }
+
+    /// Waits for more bytes. It is safe to cancel.
+    pub(crate) async fn fill(&mut self) -> Result<(), Error> {
+        self.input.drain(..std::mem::take(&mut self.consumed));
+        if self.input.len() < READ_SIZE {
+            // Gives back what one huge row took.
+            self.input.shrink_to(4 * READ_SIZE);
+        }
+        self.input.reserve(READ_SIZE);
+        match timeout(self.patience, self.stream.read_buf(&mut self.input)).await {
+            Ok(Ok(0)) => Err(io::Error::other("the server closed it").into()),
+            Ok(read) => Ok(read.map(drop)?),
+            Err(_) => Err(Error::Silent),
+        }
+    }
+
+    pub(super) async fn receive(&mut self) -> Result<(u8, &[u8]), Error> {
+        while self.next_size().is_none() {
+            self.fill().await?;
+        }
+        self.buffered()?.ok_or(Error::Protocol)
+    }
+
+    #[inline]
+    fn next_size(&self) -> Option<usize> {
+        let waiting = &self.input[self.consumed..];
+        let [_, length @ ..] = *waiting.first_chunk::<HEADER>()?;
+        let size = (u32::from_be_bytes(length) as usize).saturating_add(1);
+        (size <= waiting.len()).then_some(size)
+    }
+
+    async fn rows(&mut self) -> Result<Rows, Error> {
+        self.flush().await?;
+        let (mut rows, mut failure) = (Rows::default(), None);
+        loop {
+            match self.receive().await {
+                Ok((b'T', body)) => rows.types = column_types(body)?,
+                Ok((b'D', body)) => rows.data.push(body.into()),
+                Ok((b'Z', _)) => return failure.map_or(Ok(rows), Err),
+                Ok(_) => {}
+                // Reads on, so that the connection stays usable.
+                Err(error @ Error::Server { .. }) => failure = Some(error),
+                Err(error) => return Err(failure.unwrap_or(error)),
+            }
+        }
+    }
+}
+
+/// The result of a query, with values as text.
+#[derive(Default)]
+pub(crate) struct Rows {
+    /// The OID of each column's type. For a domain, it is the base type's.
+    pub(crate) types: Vec<u32>,
+    data: Vec<Box<[u8]>>,
+}
+
+impl Rows {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.data.is_empty()
+    }
+
+    /// Each row, from which [`Body::field`] takes one column after another.
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &[u8]> {
+        self.data.iter().map(|row| row.get(2..).unwrap_or_default())
+    }
+
+    /// A column of the first row. NULL reads as empty.
+    pub(crate) fn text(&self, column: usize) -> Result<&str, Error> {
+        let mut row = self.iter().next().ok_or(Error::Protocol)?;
+        for _ in 0..column {
+            row.field()?;
+        }
+        row.text_field()
+    }
+
+    pub(crate) fn parse<T: FromStr>(&self, column: usize) -> Result<T, Error> {
+        self.text(column)?.parse().map_err(|_| Error::Protocol)
+    }
+}
+
+/// Takes the protocol's composite values off the front of a message.
+pub(crate) trait Body<'a> {
+    /// Bytes up to a NUL.
+    fn string(&mut self) -> Result<&'a [u8], Error>;
+
+    /// A length and that many bytes, or −1 for NULL.
+    fn field(&mut self) -> Result<Option<&'a [u8]>, Error>;
+
+    fn text_field(&mut self) -> Result<&'a str, Error> {
+        str::from_utf8(self.field()?.unwrap_or_default()).map_err(|_| Error::Protocol)
+    }
+}
+
+impl<'a> Body<'a> for &'a [u8] {
+    fn string(&mut self) -> Result<&'a [u8], Error> {
+        let text = std::ffi::CStr::from_bytes_until_nul(self).map_err(|_| Error::Protocol)?;
+        *self = &self[text.count_bytes() + 1..];
+        Ok(text.to_bytes())
+    }
+
+    #[inline]
+    fn field(&mut self) -> Result<Option<&'a [u8]>, Error> {
+        match usize::try_from(self.try_get_i32()?) {
+            Ok(length) => self
+                .split_off(..length)
+                .map(Some)
+                .ok_or_else(|| Error::Protocol),
+            Err(_) => Ok(None),
+        }
+    }
+}
+
+fn column_types(mut body: &[u8]) -> Result<Vec<u32>, Error> {
+    let columns = 0..body.try_get_u16()?;
+    let column = |_| {
+        body.string()?;
+        // The table and the column's number come first; size, modifier and format after.
+        let mut details = body.split_off(..18).ok_or(Error::Protocol)?;
+        details.advance(6);
+        Ok(details.get_u32())
+    };
+    columns.map(column).collect()
+}
+
+#[cold]
+fn server_error(body: &[u8]) -> Error {
+    let field = |tag| {
+        let text = body
+            .split(|&byte| byte == 0)
+            .find_map(|field| field.strip_prefix(&[tag]));
+        String::from_utf8_lossy(text.unwrap_or_default()).into_owned()
+    };
+    Error::Server {
+        code: field(b'C'),
+        message: field(b'M'),
+    }
+}

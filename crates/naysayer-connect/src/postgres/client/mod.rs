@@ -1,0 +1,14 @@
+//! A connection to PostgreSQL, on the messages and authentication of `postgres-protocol`.
+//!
+//! The usual drivers cannot open a replication connection, and the replication clients acknowledge
+//! WAL by their own rules. One small client gives lookups, scans and the stream the same URL, TLS
+//! and login, and hands over rows without copying them.
+
+mod address;
+mod connection;
+mod login;
+mod tls;
+
+pub(super) use self::address::Address;
+pub(super) use self::connection::{Body, Connection, Rows};
+pub(super) use self::login::{Dialer, Mode};

@@ -1,0 +1,117 @@
+//! PostgreSQL, followed through logical replication.
+
+mod catalog;
+mod client;
+mod error;
+mod feed;
+mod load;
+mod names;
+mod scan;
+mod server;
+mod setup;
+mod shape;
+mod slots;
+mod values;
+
+use std::sync::Arc;
+
+use naysayer::feed::{Context, Freshness, Subscription};
+use naysayer::source::{Description, Load, Scan, ScanComplete};
+use naysayer::{BoxError, Feed, Row, Source, async_trait};
+
+use self::client::Address;
+use self::error::Error;
+use self::scan::Readers;
+use self::server::Server;
+use self::shape::Subject;
+use crate::{Connector, Table};
+
+pub(crate) struct Postgres {
+    server: Arc<Server>,
+    subject: Arc<Subject>,
+}
+
+impl Postgres {
+    /// `url` is what follows the scheme's colon.
+    pub(crate) async fn open(url: &str, table: Table) -> Result<Self, BoxError> {
+        let address = Address::parse(url, |name| std::env::var(name).ok())?;
+        let server = Arc::new(Server::new(address)?);
+        let mut connection = server.connect().await?;
+        let subject = Arc::new(Subject::locate(&mut connection, table).await?);
+        server.put_back(connection);
+        Ok(Self { server, subject })
+    }
+}
+
+#[async_trait]
+impl Source for Postgres {
+    async fn describe(&self) -> Result<Description, BoxError> {
+        let mut connection = self.server.connect().await?;
+        let shape = self.subject.refresh(&mut connection).await?;
+        connection.close().await;
+        Ok(Description::new(shape.format.clone())
+            .unique(shape.unique)
+            .fingerprint(shape.fingerprint()))
+    }
+
+    async fn load(&self, load: Load) -> Result<Vec<Option<Row>>, BoxError> {
+        Ok(load::run(&self.server, &self.subject, &load).await?)
+    }
+
+    async fn scan(&self, mut scan: Scan) -> Result<ScanComplete, BoxError> {
+        let readers = match scan.take_anchor() {
+            Some(readers) => readers,
+            None => Readers::of_the_present(&self.server, &self.subject).await?,
+        };
+        readers.run(scan.sink()).await?;
+        Ok(scan.complete())
+    }
+
+    async fn estimate_rows(&self) -> Result<Option<u64>, BoxError> {
+        let mut connection = self.server.connect().await?;
+        let shape = self.subject.shape(&mut connection).await?;
+        let rows = scan::estimate_rows(&mut connection, &shape).await?;
+        connection.close().await;
+        Ok(Some(rows))
+    }
+}
+
+#[async_trait]
+impl Feed for Postgres {
+    async fn open(&self, context: &Context) -> Result<Subscription, BoxError> {
+        Ok(feed::open(&self.server, &self.subject, context).await?)
+    }
+
+    async fn resume(&self, context: &Context, position: &[u8]) -> Result<Subscription, BoxError> {
+        let resumed = feed::resume(&self.server, &self.subject, context, position).await;
+        resumed.map_err(Error::for_guard)
+    }
+
+    fn freshness(&self) -> Freshness {
+        Freshness::Proved
+    }
+}
+
+#[async_trait]
+impl Connector for Postgres {
+    async fn missing_setup(&self) -> Result<Option<String>, BoxError> {
+        let mut connection = self.server.connect().await?;
+        let missing = setup::missing(&mut connection, &self.subject).await?;
+        connection.close().await;
+        Ok(missing)
+    }
+
+    async fn setup(&self) -> Result<(), BoxError> {
+        let mut connection = self.server.connect().await?;
+        setup::install(&mut connection, &self.subject).await?;
+        connection.close().await;
+        Ok(())
+    }
+
+    async fn teardown(&self) -> Result<Vec<String>, BoxError> {
+        let mut connection = self.server.connect().await?;
+        let removed = setup::remove(&mut connection, &self.subject.name).await?;
+        connection.close().await;
+        Ok(removed)
+    }
+}

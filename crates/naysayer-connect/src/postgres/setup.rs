@@ -1,0 +1,155 @@
+//! What the feed needs of the server, and the publication that it reads.
+
+use super::client::Connection;
+use super::error::{Error, code, refuse};
+use super::names::TableName;
+use super::shape::{Shape, Subject};
+use super::slots;
+
+/// The server's settings that bear on following it.
+pub(super) struct Settings {
+    /// `max_slot_wal_keep_size` in bytes, if there is a limit.
+    pub(super) wal_limit: Option<u64>,
+}
+
+impl Settings {
+    /// Refuses a server that cannot be followed, or that a follower would harm.
+    pub(super) async fn check(connection: &mut Connection) -> Result<Self, Error> {
+        let sql = "SELECT current_setting('wal_level'), current_setting('synchronous_standby_names'), \
+                   current_setting('application_name'), \
+                   pg_size_bytes(current_setting('max_slot_wal_keep_size'))";
+        let rows = connection.query(sql, &[]).await?;
+        let (level, standbys, own_name) = (rows.text(0)?, rows.text(1)?, rows.text(2)?);
+        if level != "logical" {
+            refuse!(
+                "wal_level is {level}, which does not log rows; \
+                 run: ALTER SYSTEM SET wal_level = logical; and restart PostgreSQL"
+            );
+        }
+        if names_standby(standbys, own_name) {
+            refuse!(
+                "synchronous_standby_names ({standbys}) matches this connection, so a guard could be \
+                 taken for the synchronous standby; list the real standbys by name, with: \
+                 ALTER SYSTEM SET synchronous_standby_names = 'NAME'; SELECT pg_reload_conf();"
+            );
+        }
+        let wal_limit = rows.parse::<i64>(3)?.try_into().ok();
+        Ok(Self { wal_limit })
+    }
+}
+
+/// Errs towards yes: a name with a separator in it matches by its pieces.
+fn names_standby(standbys: &str, own_name: &str) -> bool {
+    let words = |text: &str| -> Vec<_> {
+        let pieces = text.split(|c: char| c.is_whitespace() || ",()\"".contains(c));
+        pieces
+            .filter(|piece| !piece.is_empty())
+            .map(str::to_ascii_lowercase)
+            .collect()
+    };
+    let (listed, own) = (words(standbys), words(own_name));
+    listed.iter().any(|word| word == "*")
+        || (!own.is_empty() && own.iter().all(|word| listed.contains(word)))
+}
+
+/// Refuses unless the stream will carry every change of the table.
+pub(super) fn check_published(shape: &Shape) -> Result<(), Error> {
+    shape.check_followable()?;
+    if shape.catalog.publication.is_none() {
+        let (name, sql) = (&shape.name, statements(&shape.name).replace('\n', " "));
+        refuse!(
+            "the publication for {name} is missing or was edited; run setup, or: {}",
+            sql.trim()
+        );
+    }
+    Ok(())
+}
+
+fn statements(table: &TableName) -> String {
+    let publication = table.publication();
+    format!(
+        "DROP PUBLICATION IF EXISTS {publication};\nCREATE PUBLICATION {publication} FOR TABLE {table};\n"
+    )
+}
+
+pub(super) async fn missing(
+    connection: &mut Connection,
+    subject: &Subject,
+) -> Result<Option<String>, Error> {
+    Settings::check(connection).await?;
+    let shape = subject.inspect(connection).await?;
+    shape.check_followable()?;
+    Ok(shape
+        .catalog
+        .publication
+        .is_none()
+        .then(|| statements(&shape.name)))
+}
+
+pub(super) async fn install(connection: &mut Connection, subject: &Subject) -> Result<(), Error> {
+    // Replicas that start together take turns, so that none replaces another's publication.
+    let publication = subject.name.publication();
+    connection
+        .run(&format!(
+            "BEGIN; SELECT pg_advisory_xact_lock(hashtext('{publication}'))"
+        ))
+        .await?;
+    if let Some(sql) = missing(connection, subject).await? {
+        match connection.run(&sql).await {
+            Err(error) if error.has_code(code::INSUFFICIENT_PRIVILEGE) => refuse!(
+                "{error}; as a superuser, or as the table's owner with CREATE on the database, run: {}",
+                sql.replace('\n', " ").trim()
+            ),
+            result => result?,
+        };
+    }
+    connection.run("COMMIT").await?;
+    if Settings::check(connection).await?.wal_limit.is_none() {
+        tracing::warn!(
+            "max_slot_wal_keep_size is unlimited, so a guard with a state directory that stays \
+             stopped makes PostgreSQL keep WAL until its disk is full; set a limit, such as: \
+             ALTER SYSTEM SET max_slot_wal_keep_size = '10GB'; SELECT pg_reload_conf();"
+        );
+    }
+    Ok(())
+}
+
+pub(super) async fn remove(
+    connection: &mut Connection,
+    table: &TableName,
+) -> Result<Vec<String>, Error> {
+    let publication = table.publication();
+    let mut removed = Vec::new();
+    // The publication goes first: without it, a guard that still runs makes no new slot.
+    let exists = "SELECT FROM pg_publication WHERE pubname = $1";
+    if !connection
+        .query(exists, &[publication.as_bytes()])
+        .await?
+        .is_empty()
+    {
+        connection
+            .run(&format!("DROP PUBLICATION IF EXISTS {publication}"))
+            .await?;
+        removed.push(format!("publication {publication}"));
+    }
+    for slot in slots::of_table(connection, table).await? {
+        slots::destroy(connection, &slot).await?;
+        removed.push(format!("replication slot {slot}"));
+    }
+    Ok(removed)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::names_standby;
+
+    #[test]
+    fn finds_itself_among_the_synchronous_standbys() {
+        for matching in ["*", "ANY 1 (a,*)", "FIRST 2 (a, \"NaySayer\")", "\"*\""] {
+            assert!(names_standby(matching, "naysayer"), "{matching}");
+        }
+        for other in ["", "a, b", "naysayer2"] {
+            assert!(!names_standby(other, "naysayer"), "{other}");
+        }
+    }
+}

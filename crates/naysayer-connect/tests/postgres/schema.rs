@@ -1,0 +1,275 @@
+//! Tables that are refused, and changes that bring in rows without a row event.
+
+use naysayer_connect::Table;
+
+use crate::site::{
+    Site, USERS, assert_fails, builder, cache, row, start, sync, until_problem, users, warm,
+};
+
+const PARTITIONED: &str = "\
+    CREATE TABLE users (id int PRIMARY KEY, name text) PARTITION BY RANGE (id); \
+    CREATE TABLE low PARTITION OF users FOR VALUES FROM (0) TO (100); \
+    CREATE TABLE middle (name text, id int NOT NULL); \
+    ALTER TABLE users ATTACH PARTITION middle FOR VALUES FROM (100) TO (200); \
+    CREATE TABLE high (id int PRIMARY KEY, name text); \
+    INSERT INTO users VALUES (1, 'old'), (2, 'old'); INSERT INTO high VALUES (200, 'high')";
+const ATTACH: &str = "ALTER TABLE users ATTACH PARTITION high FOR VALUES FROM (200) TO (300)";
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs PostgreSQL"]
+async fn what_cannot_be_guarded_is_refused_by_name_and_not_published() {
+    let site = Site::new("", "SELECT");
+    let cases = [
+        ("TABLE t (k char(5) PRIMARY KEY)", "of type character(5)"),
+        ("TABLE t (k numeric PRIMARY KEY)", "of type numeric"),
+        (
+            "TABLE t (k timestamptz PRIMARY KEY)",
+            "of type timestamp with time zone",
+        ),
+        (
+            "EXTENSION citext; CREATE TABLE t (k citext PRIMARY KEY)",
+            "of type citext",
+        ),
+        (
+            "COLLATION loose (provider = icu, locale = 'und-u-ks-level2', deterministic = false); \
+             CREATE TABLE t (k text COLLATE loose PRIMARY KEY)",
+            "nondeterministic collation",
+        ),
+        ("TABLE t (k int)", "REPLICA IDENTITY FULL"),
+        (
+            "TABLE t (k int PRIMARY KEY DEFERRABLE)",
+            "no replica identity",
+        ),
+        (
+            "TABLE t (k int PRIMARY KEY); ALTER TABLE t REPLICA IDENTITY NOTHING",
+            "no replica identity",
+        ),
+        ("UNLOGGED TABLE t (k int PRIMARY KEY)", "SET LOGGED"),
+        (
+            "TABLE t (a int PRIMARY KEY, k int GENERATED ALWAYS AS (a + 1) STORED)",
+            "is generated",
+        ),
+        (
+            "TABLE t (k int PRIMARY KEY); CREATE TABLE child () INHERITS (t)",
+            "child inherits",
+        ),
+        ("TABLE t (k int) PARTITION BY HASH (k)", "add a primary key"),
+        ("VIEW t AS SELECT 1 AS k", "is not a table"),
+        ("TABLE t (a int PRIMARY KEY)", "has no column k; it has a"),
+        (r#"TABLE "T" (k int PRIMARY KEY)"#, r#"but there is "T""#),
+    ];
+    for (definition, words) in cases {
+        site.psql(&format!(
+            "DROP SCHEMA public CASCADE; CREATE SCHEMA public; CREATE {definition}"
+        ));
+        assert_fails(
+            site.table(Table::new("t").key(["k"])).await.setup().await,
+            words,
+        );
+    }
+    assert_eq!(site.psql("SELECT count(*) FROM pg_publication"), "0");
+
+    site.psql("CREATE DATABASE latin ENCODING LATIN1 TEMPLATE template0");
+    let url = format!("{}?dbname=latin", site.url());
+    let latin = crate::site::session(&url).await.unwrap();
+    latin.batch_execute(USERS).await.unwrap();
+    let by_name = naysayer_connect::connect(&url, users().key(["name"]))
+        .await
+        .unwrap();
+    assert_fails(by_name.describe().await, "in LATIN1");
+    let guard = warm(&url, users(), builder()).await;
+    latin
+        .batch_execute("INSERT INTO users VALUES (0, 'é')")
+        .await
+        .unwrap();
+    sync(&guard).await;
+    assert_eq!(row(&guard, 0).await, r#"{"name":"é"}"#);
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs PostgreSQL"]
+async fn partitions_are_followed_as_they_come_and_go() {
+    let site = Site::new("", PARTITIONED);
+    let guard = site.guard(users()).await;
+    let unlogged = "ALTER TABLE low SET UNLOGGED; INSERT INTO users VALUES (7, 'quiet'); ALTER TABLE low SET LOGGED";
+    for (change, key, expected) in [
+        (
+            "UPDATE users SET id = 150 WHERE id = 1",
+            150,
+            r#"{"name":"old"}"#,
+        ),
+        ("UPDATE middle SET name = 'new'", 150, r#"{"name":"new"}"#),
+        ("TRUNCATE middle", 150, "absent"),
+        (ATTACH, 200, r#"{"name":"high"}"#),
+        ("ALTER TABLE users DETACH PARTITION high", 200, "absent"),
+        (unlogged, 7, r#"{"name":"quiet"}"#),
+        ("DROP TABLE low", 2, "absent"),
+    ] {
+        if guard.may_exist(key).unwrap() {
+            cache(&guard, key).await;
+        }
+        site.psql(change);
+        sync(&guard).await;
+        assert_eq!(row(&guard, key).await, expected, "{change}");
+    }
+
+    // Attached, looked up and detached, most likely between two fences.
+    guard.wrote(200).unwrap();
+    site.psql(ATTACH);
+    assert!(guard.exists(200).await.unwrap());
+    site.psql("ALTER TABLE users DETACH PARTITION high");
+    sync(&guard).await;
+    assert_eq!(row(&guard, 200).await, "absent");
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs PostgreSQL"]
+async fn alter_table_empties_the_cache_and_scans_only_if_keys_can_have_changed() {
+    let site = Site::new("", &format!("{USERS}; CREATE TYPE age AS ENUM ('OLD')"));
+    let guard = site.guard(users()).await;
+    for (change, expected) in [
+        ("ALTER TABLE users ADD extra int DEFAULT 1", "old"),
+        ("VACUUM FULL users", "old"),
+        (
+            "ALTER TABLE users ALTER name TYPE age USING upper(name)::age",
+            "OLD",
+        ),
+        ("ALTER TYPE age RENAME VALUE 'OLD' TO 'aged'", "aged"),
+        (
+            "ALTER TABLE users DROP name, ADD name text DEFAULT 'default'",
+            "default",
+        ),
+    ] {
+        cache(&guard, 1).await;
+        site.psql(change);
+        sync(&guard).await;
+        assert_eq!(
+            row(&guard, 1).await,
+            format!(r#"{{"name":"{expected}"}}"#),
+            "{change}"
+        );
+    }
+    assert_eq!(guard.status().counters.scans, 1);
+
+    site.psql("ALTER TABLE users ALTER id TYPE int USING id + 1000");
+    sync(&guard).await;
+    assert!(guard.exists(1001).await.unwrap() && !guard.exists(1).await.unwrap());
+
+    site.psql("ALTER TABLE users ALTER id TYPE text");
+    until_problem(&guard, "restart the guard").await;
+    assert!(guard.exists(1002).await.is_err());
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs PostgreSQL"]
+async fn publication_edits_are_noticed_even_when_undone() {
+    let site = Site::new("", USERS);
+    let guard = site.guard(users()).await;
+    let name = site.psql("SELECT pubname FROM pg_publication");
+    let edits = [
+        ("DROP TABLE users", "ADD TABLE users"),
+        (
+            "SET (publish = 'delete')",
+            "SET (publish = 'insert, update, delete, truncate')",
+        ),
+    ];
+    for (id, (edit, undo)) in (201..).zip(edits) {
+        site.psql(&format!(
+            "ALTER PUBLICATION {name} {edit}; COMMIT; INSERT INTO users VALUES ({id}); COMMIT; ALTER PUBLICATION {name} {undo}"
+        ));
+        sync(&guard).await;
+        assert!(guard.exists(id).await.unwrap(), "{edit}");
+    }
+
+    let mut lasting = vec![
+        format!("DROP PUBLICATION {name}"),
+        format!("ALTER PUBLICATION {name} SET (publish = 'update')"),
+    ];
+    if site.psql("SELECT current_setting('server_version_num')::int >= 150000") == "t" {
+        lasting.push(format!(
+            "ALTER PUBLICATION {name} SET TABLE users WHERE (id < 0)"
+        ));
+    }
+    for (id, edit) in (301..).zip(lasting) {
+        site.psql(&format!("{edit}; INSERT INTO users VALUES ({id})"));
+        until_problem(&guard, "CREATE PUBLICATION").await;
+        assert!(guard.exists(id).await.unwrap(), "{edit}");
+        site.table(users()).await.setup().await.unwrap();
+        sync(&guard).await;
+    }
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs PostgreSQL"]
+async fn a_table_that_is_swapped_or_gains_a_child_is_read_directly() {
+    let site = Site::new("", USERS);
+    let guard = site.lasting_guard().await;
+    site.psql("CREATE TABLE child () INHERITS (users); INSERT INTO child VALUES (500)");
+    until_problem(&guard, "child inherits").await;
+    assert!(guard.exists(500).await.unwrap());
+    site.until_true("count(*) = 0 FROM pg_replication_slots")
+        .await;
+
+    site.psql("DROP TABLE child");
+    sync(&guard).await;
+    site.psql("ALTER TABLE users RENAME TO former; CREATE TABLE users (LIKE former INCLUDING ALL); INSERT INTO users VALUES (600)");
+    until_problem(&guard, "run setup").await;
+    assert!(guard.exists(600).await.unwrap() && !guard.exists(1).await.unwrap());
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs PostgreSQL"]
+async fn row_level_security_is_an_error_and_never_an_absence() {
+    let site = Site::new(
+        "",
+        &format!("{USERS}; CREATE ROLE app LOGIN REPLICATION; GRANT SELECT ON users TO app"),
+    );
+    site.table(users()).await.setup().await.unwrap();
+    let guard = warm(&site.url().replace("postgres@", "app@"), users(), builder()).await;
+    site.psql("ALTER TABLE users ENABLE ROW LEVEL SECURITY");
+    until_problem(&guard, "ALTER ROLE app BYPASSRLS").await;
+    assert_fails(guard.exists(1).await, "row-level security");
+    site.psql("ALTER ROLE app BYPASSRLS");
+    sync(&guard).await;
+    assert_eq!(guard.may_exist(1), Ok(true));
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs PostgreSQL"]
+async fn a_rewrite_between_the_snapshot_and_the_scan_is_not_an_empty_table() {
+    let site = Site::new("", &format!("{USERS}; CREATE TABLE other ()"));
+    site.table(users()).await.setup().await.unwrap();
+    // Making a slot waits for two rounds of writers, and its snapshot leaves out a third.
+    let waits = "count(*) = 1 FROM pg_locks WHERE locktype = 'transactionid' AND NOT granted";
+    let (first, second, rewriter) = (
+        site.session().await,
+        site.session().await,
+        site.session().await,
+    );
+    first
+        .batch_execute("BEGIN; INSERT INTO other DEFAULT VALUES")
+        .await
+        .unwrap();
+    let guard = start(&site.url(), users(), builder()).await;
+    site.until_true(waits).await;
+    second
+        .batch_execute("BEGIN; INSERT INTO other DEFAULT VALUES")
+        .await
+        .unwrap();
+    first.batch_execute("COMMIT").await.unwrap();
+    site.until_true(waits).await;
+    rewriter
+        .batch_execute("BEGIN; ALTER TABLE users ALTER name TYPE text USING name || ''")
+        .await
+        .unwrap();
+    second.batch_execute("COMMIT").await.unwrap();
+    site.until_true(
+        "count(*) = 1 FROM pg_locks WHERE relation = 'users'::regclass AND NOT granted",
+    )
+    .await;
+    rewriter.batch_execute("COMMIT").await.unwrap();
+
+    sync(&guard).await;
+    assert_eq!(guard.may_exist(1), Ok(true));
+    assert_eq!(guard.status().counters.failed_builds, 1);
+}
