@@ -5,6 +5,7 @@ mod cache;
 mod filter;
 mod guard;
 mod measure;
+mod postgres;
 mod replay;
 mod report;
 mod server;
@@ -36,6 +37,7 @@ enum Suite {
     Restart,
     Replay,
     Server,
+    Postgres,
 }
 
 fn main() -> ExitCode {
@@ -46,6 +48,7 @@ fn main() -> ExitCode {
         Suite::Cache => cache::run(&mut report),
         Suite::Guard => guard::run(&mut report),
         Suite::Restart => guard::restart::run(&mut report),
+        Suite::Postgres => postgres::run(&mut report),
         Suite::Replay => replay::run(&mut report),
         Suite::Server => server::run(&mut report),
     });

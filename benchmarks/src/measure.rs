@@ -1,6 +1,9 @@
 //! Times contenders in turns, so that a noisy spell falls on all of them.
 
+use std::fs;
 use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
 
 /// Runs each contender once a round and returns the median of the figures that it reported.
 ///
@@ -34,4 +37,37 @@ pub(crate) fn time<T>(work: impl FnOnce() -> T) -> Duration {
 /// Nanoseconds for each of the `operations` that `work` performs.
 pub(crate) fn nanos_each<T>(operations: usize, work: impl FnOnce() -> T) -> f64 {
     time(work).as_secs_f64() * 1e9 / operations as f64
+}
+
+/// How far this process's memory rises above what it is now.
+pub(crate) struct PeakGrowth(f64);
+
+impl PeakGrowth {
+    pub(crate) fn start() -> Result<Self> {
+        release_freed_memory();
+        fs::write("/proc/self/clear_refs", "5").context("measuring memory needs Linux")?;
+        process_memory("VmRSS:").map(Self)
+    }
+
+    pub(crate) fn bytes(self) -> Result<f64> {
+        Ok(process_memory("VmHWM:")? - self.0)
+    }
+}
+
+fn process_memory(field: &str) -> Result<f64> {
+    let status = fs::read_to_string("/proc/self/status")?;
+    let value = status
+        .lines()
+        .find_map(|line| line.strip_prefix(field)?.strip_suffix("kB"));
+    Ok(value.context("no such field")?.trim().parse::<f64>()? * 1024.0)
+}
+
+/// Otherwise the guard would grow into what earlier sections freed, and seem to take nothing.
+fn release_freed_memory() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    #[expect(unsafe_code, reason = "only glibc can do this")]
+    // SAFETY: `malloc_trim` has no preconditions, and touches no memory that is in use.
+    unsafe {
+        libc::malloc_trim(0);
+    }
 }

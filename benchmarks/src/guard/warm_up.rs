@@ -1,13 +1,11 @@
 //! What a guard's first scan costs, in time and in memory.
 
-use std::fs;
-
 use anyhow::{Context, Result, ensure};
 use naysayer::Guard;
 use tokio::runtime::Runtime;
 
 use super::database::{Database, KeyKind, Layout, RowKey};
-use crate::measure::{interleave, time};
+use crate::measure::{PeakGrowth, interleave, time};
 use crate::report::{Bound, Report};
 
 const ROWS: u64 = 10_000_000;
@@ -44,9 +42,7 @@ pub(super) fn run(report: &mut Report, runtime: &Runtime) -> Result<()> {
 
 /// The process's peak growth through warm-up, and through lookups that overflow the cache.
 async fn memory(report: &mut Report, database: &Database, kind: KeyKind) -> Result<()> {
-    release_freed_memory();
-    fs::write("/proc/self/clear_refs", "5").context("measuring memory needs Linux")?;
-    let before = process_memory("VmRSS:")?;
+    let growth = PeakGrowth::start()?;
     let guard = database.warm_guard(Guard::builder("blocks")).await?;
     let mut keys = guard.batch();
     for first in (0..1_000_000).step_by(500) {
@@ -67,7 +63,7 @@ async fn memory(report: &mut Report, database: &Database, kind: KeyKind) -> Resu
         "the cache did not fill"
     );
     let budget = (status.filter.context("no filter")?.bytes + status.cache_budget) as f64;
-    let growth = process_memory("VmHWM:")? - before;
+    let growth = growth.bytes()?;
     report.figure("filter + cache budget", budget / MIB, "MiB");
     let beyond = (growth - budget) / MIB;
     report.target(
@@ -77,22 +73,4 @@ async fn memory(report: &mut Report, database: &Database, kind: KeyKind) -> Resu
         Bound::AtMost(64.0),
     );
     Ok(())
-}
-
-/// Otherwise the guard would grow into what earlier sections freed, and seem to take nothing.
-fn release_freed_memory() {
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    #[expect(unsafe_code, reason = "only glibc can do this")]
-    // SAFETY: `malloc_trim` has no preconditions, and touches no memory that is in use.
-    unsafe {
-        libc::malloc_trim(0);
-    }
-}
-
-fn process_memory(field: &str) -> Result<f64> {
-    let status = fs::read_to_string("/proc/self/status")?;
-    let value = status
-        .lines()
-        .find_map(|line| line.strip_prefix(field)?.strip_suffix("kB"));
-    Ok(value.context("no such field")?.trim().parse::<f64>()? * 1024.0)
 }
