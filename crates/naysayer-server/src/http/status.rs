@@ -61,6 +61,7 @@ fn guard(guard: &Guard) -> Value {
             "bytes": status.cache_bytes,
             "budget_bytes": status.cache_budget,
         },
+        "retained_log_bytes": status.retained_log_bytes,
         "queries_pending": status.queries_pending,
         "counters": counters(&status.counters),
     })
