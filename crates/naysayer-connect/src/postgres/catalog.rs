@@ -10,6 +10,8 @@ use super::names::TableName;
 pub(super) struct Catalog {
     /// Changes with the table's own row, and its schema's.
     pub(super) version: String,
+    /// As a number, such as 150004.
+    pub(super) server_version: u32,
     /// The current role, quoted for SQL.
     pub(super) role: String,
     pub(super) database: String,

@@ -21,6 +21,7 @@ types (attnum, oid) AS (
 )
 SELECT json_build_object(
     'version', root.version,
+    'server_version', current_setting('server_version_num')::int,
     'role', quote_ident(current_user),
     'database', current_database(),
     'encoding', current_setting('server_encoding'),

@@ -233,7 +233,7 @@ async fn read(
                 }
                 Some((b'Z', _)) => break,
                 Some(_) => {}
-                None => connection.fill().await?,
+                None => _ = connection.fill().await?,
             }
         }
     }

@@ -210,7 +210,11 @@ impl Shape {
                 );
             }
             // PostgreSQL 18 rejects updates whose identity has an unpublished generated column.
-            let mut generated = catalog.columns.iter().filter(|column| column.generated);
+            let strict = catalog.server_version >= 180_000;
+            let mut generated = catalog
+                .columns
+                .iter()
+                .filter(|column| strict && column.generated);
             if let Some(column) =
                 generated.find(|column| leaf.full_identity || leaf.identity.contains(&column.name))
             {

@@ -147,8 +147,8 @@ impl Connection {
         }
     }
 
-    /// Waits for more bytes. It is safe to cancel.
-    pub(crate) async fn fill(&mut self) -> Result<(), Error> {
+    /// Waits for more bytes, and counts them. It is safe to cancel.
+    pub(crate) async fn fill(&mut self) -> Result<usize, Error> {
         self.input.drain(..std::mem::take(&mut self.consumed));
         if self.input.len() < READ_SIZE {
             // Gives back what one huge row took.
@@ -157,7 +157,7 @@ impl Connection {
         self.input.reserve(READ_SIZE);
         match timeout(self.patience, self.stream.read_buf(&mut self.input)).await {
             Ok(Ok(0)) => Err(io::Error::other("the server closed it").into()),
-            Ok(read) => Ok(read.map(drop)?),
+            Ok(read) => Ok(read?),
             Err(_) => Err(Error::Silent),
         }
     }

@@ -27,6 +27,8 @@ const MOST_UNACKNOWLEDGED: u64 = 4 << 30;
 const MAX_WAITING_FENCES: usize = 64;
 /// A server that is never idle does not say how far it has read unless it is asked.
 const ASK_AGAIN_AFTER: Duration = Duration::from_millis(20);
+const SHORT_READ: usize = 16 << 10;
+const SHORT_READS_BEFORE_PACING: u64 = 8;
 /// From 1970 to 2000, where PostgreSQL's clock starts.
 const EPOCH: Duration = Duration::from_secs(946_684_800);
 
@@ -44,6 +46,8 @@ pub(super) struct Reader {
     fences: VecDeque<(Lsn, Fence)>,
     /// Whether the server has yet to answer a question.
     asked: bool,
+    /// In the transaction that is arriving.
+    short_reads: u64,
 }
 
 impl Reader {
@@ -70,6 +74,7 @@ impl Reader {
             position,
             fences: VecDeque::new(),
             asked: false,
+            short_reads: 0,
         }
     }
 
@@ -88,7 +93,7 @@ impl Reader {
             tokio::select! {
                 biased;
                 Some(finding) = inbox.recv() => self.take(finding)?,
-                filled = self.stream.fill() => filled?,
+                read = self.stream.fill() => self.pace(read?).await,
                 () = sleep(ASK_AGAIN_AFTER), if !self.fences.is_empty() && !self.asked => self.ask()?,
             }
         }
@@ -102,6 +107,19 @@ impl Reader {
             }
         }
         let _ = timeout(Duration::from_millis(100), self.stream.close()).await;
+    }
+
+    /// The server sends each row in a packet of its own. In a long transaction, waking for each costs
+    /// both sides several times what the row does, so this lets them pile up.
+    async fn pace(&mut self, bytes_read: usize) {
+        if !self.unseen.is_in_transaction() {
+            self.short_reads = 0;
+        } else if bytes_read < SHORT_READ {
+            self.short_reads += 1;
+            if self.short_reads > SHORT_READS_BEFORE_PACING {
+                sleep(Duration::from_millis(1)).await;
+            }
+        }
     }
 
     fn apply_buffered(&mut self) -> Result<(), Error> {

@@ -112,6 +112,10 @@ impl Unseen {
         self.draining.is_some()
     }
 
+    pub(super) fn is_in_transaction(&self) -> bool {
+        self.in_transaction
+    }
+
     pub(super) fn begin(&mut self, xid: u32) {
         self.in_transaction = true;
         self.filling().unseen.push(xid);
