@@ -42,6 +42,15 @@ impl LogFlags {
     }
 }
 
+/// For a command that prints its own results, and has no log flags.
+pub(super) fn show_warnings() {
+    let flags = LogFlags {
+        log_format: Format::Text,
+        log_level: LevelFilter::WARN,
+    };
+    flags.install();
+}
+
 #[derive(Clone)]
 struct AboveBars(Option<MultiProgress>);
 

@@ -19,6 +19,7 @@ pub(crate) struct SetupArgs {
 
 #[tokio::main(flavor = "current_thread")]
 pub(crate) async fn setup(args: SetupArgs) -> Result<ExitCode> {
+    super::log::show_warnings();
     let config = args.target.load(|_| {})?;
     let tables = Tables::connect(&config).await?;
     tables.check().await?;
