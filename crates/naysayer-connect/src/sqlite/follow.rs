@@ -202,3 +202,30 @@ fn poll(
     }
     Ok((position, false))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::Position;
+
+    const VERSION_1: &[u8] = include_bytes!("../../tests/golden/sqlite-position-v1");
+
+    #[test]
+    fn a_position_is_stored_as_in_version_1() {
+        let position = Position {
+            inode: 0xfedc_ba98_7654_3210,
+            schema_version: 7,
+            seq: 250_001,
+            nonce: -2,
+        };
+        assert_eq!(position.to_bytes(), VERSION_1);
+        assert!(Position::from_bytes(VERSION_1).unwrap() == position);
+    }
+
+    #[test]
+    fn another_version_or_length_is_a_gap() {
+        let (newer, longer) = ([&[2], &VERSION_1[1..]].concat(), [VERSION_1, &[0]].concat());
+        for bytes in [&newer, &longer, &VERSION_1[..32], &[]] {
+            assert!(Position::from_bytes(bytes).is_err());
+        }
+    }
+}

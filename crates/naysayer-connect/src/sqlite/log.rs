@@ -134,8 +134,9 @@ impl<'a> Log<'a> {
         ];
         if let Some(rowid) = self.shape.rowid.filter(|_| !self.shape.key_is_rowid) {
             // `OR REPLACE` deletes the row whose rowid it takes, and fires no delete trigger for it.
+            // Without the alias, a table called `new` would match itself, and log every row.
             let displaced = append(format!(
-                "SELECT 0, {key} FROM {table} WHERE {rowid} = new.{rowid}"
+                "SELECT 0, {key} FROM {table} AS displaced WHERE {rowid} = new.{rowid}"
             ));
             let moved = format!("BEFORE UPDATE ON {table} WHEN new.{rowid} IS NOT old.{rowid}");
             objects.extend([

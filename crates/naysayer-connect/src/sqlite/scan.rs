@@ -180,3 +180,50 @@ impl Stored {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use rusqlite::{Connection, params_from_iter};
+
+    use super::{Shape, query};
+    use crate::Table;
+
+    /// A page that SQLite had to sort for, or to scan up to, would make the whole scan quadratic.
+    #[test]
+    fn each_order_is_chosen_where_it_should_be_and_seeks_to_its_page() {
+        let indexed =
+            |parts| format!("(n, a INT, b TEXT COLLATE NOCASE); CREATE INDEX i ON t {parts}");
+        let without_rowid = |key| format!("(n, a INT, b TEXT, PRIMARY KEY {key}) WITHOUT ROWID");
+        for (schema, order) in [
+            (indexed("(a, b)"), Some(r#""a", "b""#)),
+            (indexed("(b, a, n)"), Some(r#""b", "a""#)),
+            (indexed("(a DESC, b DESC)"), Some(r#""a" DESC, "b" DESC"#)),
+            (indexed("(a, b DESC)"), Some(r#""rowid""#)),
+            (indexed("(a, b COLLATE BINARY)"), Some(r#""rowid""#)),
+            (indexed("(a, b) WHERE n"), Some(r#""rowid""#)),
+            (without_rowid("(n DESC)"), Some(r#""n" DESC"#)),
+            (without_rowid("(n, a DESC)"), None),
+            (without_rowid("(n COLLATE NOCASE)"), None),
+        ] {
+            let connection = Connection::open_in_memory().unwrap();
+            connection
+                .execute_batch(&format!("CREATE TABLE t {schema}"))
+                .unwrap();
+            let shape = Shape::read(&connection, &Table::new("t").key(["a", "b"])).unwrap();
+            let (page, cursor) = query(&shape, true);
+            assert_eq!(page.split_once("ORDER BY ").map(|(_, order)| order), order);
+
+            let mut explain = connection
+                .prepare(&format!("EXPLAIN QUERY PLAN {page}"))
+                .unwrap();
+            let plan =
+                explain.query_map(params_from_iter(cursor.iter().map(|_| 0)), |row| row.get(3));
+            let plan: Vec<String> = plan.unwrap().map(Result::unwrap).collect();
+            let expected = if order.is_some() { "SEARCH" } else { "SCAN" };
+            assert!(
+                matches!(&plan[..], [step] if step.starts_with(expected)),
+                "{schema}: {plan:?}"
+            );
+        }
+    }
+}
