@@ -76,6 +76,10 @@ pub enum StartError {
     #[error(transparent)]
     Source(BoxError),
 
+    /// The feed cannot report keys of this table.
+    #[error(transparent)]
+    Feed(BoxError),
+
     /// Another guard holds the lock on the state directory.
     #[error("the state directory {} is in use by another guard", .0.display())]
     StateInUse(PathBuf),

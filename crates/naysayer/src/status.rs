@@ -134,6 +134,8 @@ pub struct Counters {
     pub failed_builds: u64,
     /// Times that a filter was thrown away because changes may have been missed.
     pub gaps: u64,
+    /// Events of the feed from which no key could be read. One that is replayed counts again.
+    pub unreadable_events: u64,
     /// Snapshots written.
     pub snapshots: u64,
     /// Snapshots that could not be written.

@@ -2,6 +2,8 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use tokio::sync::Notify;
 
@@ -19,6 +21,7 @@ pub struct Changes {
     pub(crate) holds: Arc<Holds>,
     pub(crate) format: KeyFormat,
     pub(crate) snapshot_wanted: Arc<Notify>,
+    pub(crate) unreadable_events: Arc<AtomicU64>,
 }
 
 impl Changes {
@@ -35,6 +38,17 @@ impl Changes {
     /// A row no longer has this key.
     pub fn remove(&self, key: Key<'_>) {
         self.generation.remove(key.as_bytes());
+    }
+
+    /// A row went, and its key is not known. This counts towards a rebuild and evicts nothing, so
+    /// it is only for a feed that does not [name every change](super::Subscription::names_every_change).
+    pub fn remove_unnamed(&self) {
+        self.generation.keys.count_removal();
+    }
+
+    /// Counts an event from which no key could be read.
+    pub fn count_unreadable(&self) {
+        self.unreadable_events.fetch_add(1, Relaxed);
     }
 
     /// Rows changed or went, and their keys are not known. No key is new.

@@ -27,6 +27,12 @@ use crate::key::KeyFormat;
 /// A stream of a table's changes. During a rebuild it has two subscriptions at once.
 #[async_trait]
 pub trait Feed: Send + Sync + 'static {
+    /// Checks, without connecting to anything, that the feed can report keys of these columns.
+    fn check_key(&self, key: &KeyFormat) -> Result<(), BoxError> {
+        let _ = key;
+        Ok(())
+    }
+
     /// Subscribes to every change that a scan which starts after this returns could miss.
     async fn open(&self, context: &Context) -> Result<Subscription, BoxError>;
 
@@ -54,6 +60,10 @@ pub trait Feed: Send + Sync + 'static {
 
 #[async_trait]
 impl<F: Feed + ?Sized> Feed for Arc<F> {
+    fn check_key(&self, key: &KeyFormat) -> Result<(), BoxError> {
+        (**self).check_key(key)
+    }
+
     async fn open(&self, context: &Context) -> Result<Subscription, BoxError> {
         (**self).open(context).await
     }

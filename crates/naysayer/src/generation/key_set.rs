@@ -91,7 +91,7 @@ impl KeySet {
         self.counts.upserts.fetch_add(1, Relaxed);
     }
 
-    pub(super) fn count_removal(&self) {
+    pub(crate) fn count_removal(&self) {
         self.counts.removals.fetch_add(1, Relaxed);
     }
 

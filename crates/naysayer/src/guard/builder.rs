@@ -189,7 +189,8 @@ impl Builder {
     ///
     /// # Errors
     ///
-    /// If a setting is outside its range, the state directory cannot be used, or the source fails.
+    /// If a setting is outside its range, the state directory cannot be used, the source fails, or
+    /// the feed does not suit the key.
     pub async fn start(self, source: impl Source, feed: impl Feed) -> Result<Guard, StartError> {
         self.check()?;
         let store = match &self.state_directory {
@@ -210,6 +211,7 @@ impl Builder {
         if description.key.columns().len() == 0 {
             return Err(StartError::Setting("a key needs at least one column"));
         }
+        feed.check_key(&description.key).map_err(StartError::Feed)?;
         let span = tracing::info_span!("guard", name = %self.settings.name);
         let core = Arc::new(Core::new(self.settings, &description, source, feed));
         let stopped = CancellationToken::new();

@@ -1,5 +1,6 @@
 //! Counting, without making threads share a cache line.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::time::Duration;
@@ -33,6 +34,7 @@ pub(crate) struct Counts {
     stripes: Box<[CachePadded<[AtomicU64; COUNTS]>]>,
     /// Events that each cost a query or more, beside which a lock is nothing.
     rare: CachePadded<Mutex<Counters>>,
+    pub(crate) unreadable_events: Arc<AtomicU64>,
 }
 
 impl Counts {
@@ -44,6 +46,7 @@ impl Counts {
                 query_latency: LATENCY_BOUNDS_MICROS.map(empty_bucket).into(),
                 ..Counters::default()
             })),
+            unreadable_events: Arc::default(),
         }
     }
 
@@ -89,6 +92,7 @@ impl Counts {
             maybes: total(Count::Maybes),
             false_positives: total(Count::FalsePositives),
             probes: total(Count::Probes),
+            unreadable_events: self.unreadable_events.load(Relaxed),
             ..self.rare().clone()
         }
     }

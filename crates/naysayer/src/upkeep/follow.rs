@@ -25,6 +25,7 @@ pub(super) fn run(
         holds: Arc::clone(&core.holds),
         format: core.format.clone(),
         snapshot_wanted: Arc::clone(&core.snapshot_wanted),
+        unreadable_events: Arc::clone(&core.counts.unreadable_events),
     };
     let fence_interval = subscription.fence_interval.min(max_lag / 4);
     let control = Control::new(Arc::clone(&generation), fence_interval);
