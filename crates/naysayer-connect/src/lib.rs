@@ -18,6 +18,11 @@
 //! # }
 //! ```
 
+#[cfg(any(feature = "jetstream", feature = "kafka"))]
+mod events;
+mod feed;
+#[cfg(feature = "jetstream")]
+mod jetstream;
 #[cfg(feature = "postgres")]
 mod postgres;
 mod row;
@@ -29,6 +34,7 @@ use std::sync::Arc;
 
 use naysayer::{BoxError, Feed, Source, async_trait};
 
+pub use crate::feed::{FeedOptions, Messages, feed};
 pub use crate::table::Table;
 
 /// A table in a database that has a change log of its own. Its rows are JSON objects.

@@ -50,7 +50,10 @@ impl Tables {
     /// That of the first which cannot.
     pub async fn check(&self) -> Result<(), Error> {
         for table in &self.0 {
-            table.blame(table.source.describe().await)?;
+            let description = table.blame(table.source.describe().await)?;
+            if let Some(feed) = &table.other_feed {
+                table.blame(feed.check_key(description.key_format()))?;
+            }
         }
         Ok(())
     }
@@ -131,9 +134,19 @@ impl Table {
 
 pub(crate) fn other_feed(guard: &GuardConfig) -> Result<Option<Arc<dyn Feed>>, BoxError> {
     match guard.feed.as_ref().map(|feed| feed.expose()) {
+        None | Some("app") if guard.collection.is_some() || !guard.fields.is_empty() => {
+            Err("collection and fields need a Jetstream or Kafka feed".into())
+        }
         None => Ok(None),
         Some("app") => Ok(Some(Arc::new(AppFeed::new()))),
-        Some(_) => Err("unknown feed; write app, or leave it out for the database's own".into()),
+        Some(url) if url.contains("://") => {
+            naysayer_connect::feed(url, guard.feed_options()).map(Some)
+        }
+        Some(_) => Err(
+            "unknown feed; write app, jetstream+wss://HOST or kafka://HOST/TOPIC, or \
+                        leave it out for the database's own"
+                .into(),
+        ),
     }
 }
 

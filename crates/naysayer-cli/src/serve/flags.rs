@@ -28,7 +28,7 @@ pub(super) struct GuardFlags {
     /// How often to save the filter under --state [default: 5m]
     #[arg(long, value_name = "TIME", value_parser = values::duration)]
     snapshot_interval: Option<Duration>,
-    /// How often to scan the table again [default: 1h with --feed app, otherwise never]
+    /// How often to scan the table again [default: 1h with --feed app, 24h with Jetstream or Kafka, otherwise never]
     #[arg(long, value_name = "TIME", value_parser = values::duration)]
     rescan_interval: Option<Duration>,
 }

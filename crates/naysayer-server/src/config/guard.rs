@@ -1,11 +1,12 @@
 //! One guard's settings.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
 use naysayer::cache::Policy;
 use naysayer::{Builder, Guard, OnStale};
-use naysayer_connect::Table;
+use naysayer_connect::{FeedOptions, Messages, Table};
 use serde::Deserialize;
 
 use super::Secret;
@@ -25,8 +26,21 @@ pub struct GuardConfig {
     pub key: Vec<String>,
     /// The columns that `GET` returns. The default is the key.
     pub columns: Vec<String>,
-    /// `app`, for an [`AppFeed`](naysayer::feed::AppFeed). The default is the database's own feed.
+    /// `app` for an [`AppFeed`](naysayer::feed::AppFeed), or the URL of [a stream](naysayer_connect::feed).
+    /// The default is the database's own feed.
     pub feed: Option<Secret>,
+    /// See [`FeedOptions::collection`].
+    pub collection: Option<String>,
+    /// For each key column, its [`FeedOptions::field`].
+    pub fields: BTreeMap<String, String>,
+    /// See [`FeedOptions::messages`].
+    #[serde(deserialize_with = "from_toml::messages")]
+    pub messages: Option<Messages>,
+    /// See [`FeedOptions::heartbeat`].
+    pub heartbeat: Option<String>,
+    /// See [`FeedOptions::allowance`].
+    #[serde(deserialize_with = "from_toml::duration")]
+    pub allowance: Option<Duration>,
     /// See [`Builder::max_lag`].
     #[serde(deserialize_with = "from_toml::duration")]
     pub max_lag: Option<Duration>,
@@ -67,6 +81,25 @@ impl GuardConfig {
         Table::new(self.table.as_deref().unwrap_or(name))
             .key(&self.key)
             .columns(&self.columns)
+    }
+
+    pub(crate) fn feed_options(&self) -> FeedOptions {
+        let mut options = FeedOptions::new();
+        for (column, path) in &self.fields {
+            options = options.field(column, path);
+        }
+        options = self
+            .collection
+            .iter()
+            .fold(options, FeedOptions::collection);
+        options = self.heartbeat.iter().fold(options, FeedOptions::heartbeat);
+        options = self
+            .messages
+            .into_iter()
+            .fold(options, FeedOptions::messages);
+        self.allowance
+            .into_iter()
+            .fold(options, FeedOptions::allowance)
     }
 
     pub(crate) fn builder(&self, name: &str, state: Option<&Path>) -> Builder {

@@ -7,6 +7,7 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use naysayer::OnStale;
 use naysayer::cache::Policy;
+use naysayer_connect::Messages;
 use serde::de::{self, Deserializer, Visitor};
 
 /// Parses `2s`, `500ms` or `1h 30m`.
@@ -46,6 +47,15 @@ pub fn on_stale(text: &str) -> Result<OnStale, String> {
     }
 }
 
+/// Parses `debezium` or `json`.
+pub fn messages(text: &str) -> Result<Messages, String> {
+    match text {
+        "debezium" => Ok(Messages::Debezium),
+        "json" => Ok(Messages::Json),
+        _ => Err("expected \"debezium\" or \"json\"".into()),
+    }
+}
+
 /// Parses `127.0.0.1:6380`, `[::1]:6380` or `localhost:6380`. Of a name's addresses, IPv4 comes first.
 pub fn address(text: &str) -> Result<SocketAddr, String> {
     let found = text.to_socket_addrs().ok();
@@ -72,6 +82,7 @@ pub(super) mod from_toml {
         size: u64 = super::size;
         rate: f64 = super::rate;
         on_stale: OnStale = super::on_stale;
+        messages: Messages = super::messages;
         address: SocketAddr = super::address;
         policy: Policy = |text| text.parse::<Policy>().map_err(|error| error.to_string());
         memory: usize = |text| Ok(super::size(text)?.try_into().unwrap_or(usize::MAX));

@@ -67,6 +67,7 @@ const GUARD_METRICS: &[GuardMetric] = &[
     ("gaps", Counter, "Times that a filter was dropped because changes may have been missed.", |s| count(s.counters.gaps)),
     ("snapshots", Counter, "Snapshots written.", |s| count(s.counters.snapshots)),
     ("snapshot_failures", Counter, "Snapshots that could not be written.", |s| count(s.counters.failed_snapshots)),
+    ("unreadable_events", Counter, "Events of the feed from which no key could be read.", |s| count(s.counters.unreadable_events)),
     ("audit_checks", Counter, "Absent answers that the audit put to the database.", |s| count(s.counters.audited)),
     ("audit_misses", Counter, "Absent answers that the audit found to be wrong.", |s| count(s.counters.audit_misses)),
 ];

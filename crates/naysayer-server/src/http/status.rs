@@ -87,6 +87,7 @@ fn counters(counters: &Counters) -> Value {
         "gaps": counters.gaps,
         "snapshots": counters.snapshots,
         "failed_snapshots": counters.failed_snapshots,
+        "unreadable_events": counters.unreadable_events,
         "audited": counters.audited,
         "audit_misses": counters.audit_misses,
     })

@@ -102,6 +102,7 @@ fn guard(guard: &Guard) -> String {
         ("scans", Some(counters.scans)),
         ("rebuilds", Some(counters.rebuilds)),
         ("gaps", Some(counters.gaps)),
+        ("unreadable_events", Some(counters.unreadable_events)),
         ("audited", Some(counters.audited)),
         ("audit_misses", Some(counters.audit_misses)),
     ];

@@ -1,0 +1,131 @@
+//! Where a Jetstream server is, and how to subscribe to it.
+
+use std::fmt::Write;
+use std::sync::Arc;
+
+use naysayer::BoxError;
+use naysayer::feed::Gap;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpStream;
+use tokio_rustls::TlsConnector;
+use tokio_rustls::rustls::pki_types::ServerName;
+use tokio_rustls::rustls::{ClientConfig, RootCertStore, crypto};
+use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
+use tokio_tungstenite::tungstenite::{ClientRequestBuilder, Error, http::Uri};
+use tokio_tungstenite::{WebSocketStream, client_async_with_config};
+
+use super::event::Wire;
+use crate::events::WallTime;
+
+const V1_PATH: &str = "/subscribe";
+const V2_PATH: &str = "/xrpc/network.bsky.jetstream.subscribeEvents";
+/// As in Jetstream's own client. A record is at most a megabyte or so.
+const LARGEST_MESSAGE: usize = 32 << 20;
+
+pub(super) trait Transport: AsyncRead + AsyncWrite + Send + Unpin {}
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Transport for T {}
+
+pub(super) type Socket = WebSocketStream<Box<dyn Transport>>;
+
+#[derive(Clone)]
+pub(super) struct Address {
+    /// It has a path, and neither a query nor a password.
+    pub(super) url: String,
+    pub(super) wire: Wire,
+    host: String,
+    port: u16,
+    secure: bool,
+}
+
+impl Address {
+    pub(super) fn parse(url: &str) -> Result<Self, BoxError> {
+        if url.contains('?') {
+            // Several of Jetstream's parameters drop events without a word.
+            return Err("a Jetstream URL takes no parameters; use the collection setting".into());
+        }
+        let malformed = "write a Jetstream URL as jetstream+wss://HOST[:PORT][/PATH], with no user";
+        let uri: Uri = (url.trim_start_matches("jetstream+").parse()).map_err(|_| malformed)?;
+        let (scheme, authority) = uri.scheme_str().zip(uri.authority()).ok_or(malformed)?;
+        let (host, secure) = (authority.host(), scheme == "wss");
+        let port = match authority.as_str().strip_prefix(host) {
+            Some("") if secure => 443,
+            Some("") => 80,
+            _ => authority.port_u16().ok_or(malformed)?,
+        };
+        if host.is_empty() || authority.as_str().contains('@') {
+            return Err(malformed.into());
+        }
+        let (path, wire) = match uri.path().trim_end_matches('/') {
+            "" => (V1_PATH, Wire::V1),
+            path if path.ends_with(V1_PATH) => (path, Wire::V1),
+            path if path.ends_with(V2_PATH) => (path, Wire::V2),
+            _ => return Err(format!("a Jetstream URL ends in {V1_PATH} or {V2_PATH}").into()),
+        };
+        Ok(Self {
+            url: format!("{scheme}://{authority}{path}"),
+            wire,
+            host: host.trim_matches(['[', ']']).into(),
+            port,
+            secure,
+        })
+    }
+
+    /// Asks for the commits of these collections from `cursor` on. Other kinds of event come too.
+    pub(super) async fn subscribe(
+        &self,
+        collections: &[String],
+        cursor: WallTime,
+    ) -> Result<Socket, BoxError> {
+        let (parameter, subprotocol) = match self.wire {
+            Wire::V1 => ("wantedCollections", None),
+            Wire::V2 => ("collections", Some("xrpc.v1.json")),
+        };
+        let mut url = format!("{}?cursor={}", self.url, cursor.as_micros());
+        for collection in collections {
+            write!(url, "&{parameter}={collection}")?;
+        }
+        let request = subprotocol.into_iter().fold(
+            ClientRequestBuilder::new(url.parse()?),
+            ClientRequestBuilder::with_sub_protocol,
+        );
+        let limits = WebSocketConfig::default()
+            .max_message_size(Some(LARGEST_MESSAGE))
+            .max_frame_size(Some(LARGEST_MESSAGE));
+
+        let unreachable = |cause| format!("cannot connect to {}: {cause}", self.url);
+        let transport = self.dial().await.map_err(unreachable)?;
+        match client_async_with_config(request, transport, Some(limits)).await {
+            Ok((socket, _)) => Ok(socket),
+            Err(Error::Http(refusal)) if says_too_old(refusal.body().as_deref()) => {
+                Err(Gap::new(super::TOO_OLD).into())
+            }
+            Err(cause) => Err(unreachable(cause.into()).into()),
+        }
+    }
+
+    async fn dial(&self) -> Result<Box<dyn Transport>, BoxError> {
+        let tcp = TcpStream::connect((self.host.as_str(), self.port)).await?;
+        if !self.secure {
+            return Ok(Box::new(tcp));
+        }
+        let tls = tokio::task::spawn_blocking(tls_connector).await??;
+        let name = ServerName::try_from(self.host.clone())?;
+        Ok(Box::new(tls.connect(name, tcp).await?))
+    }
+}
+
+fn says_too_old(body: Option<&[u8]>) -> bool {
+    String::from_utf8_lossy(body.unwrap_or_default()).contains("CursorTooOld")
+}
+
+fn tls_connector() -> Result<TlsConnector, BoxError> {
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+    #[allow(deprecated, reason = "the post-quantum provider needs a large C build")]
+    let provider = crypto::ring::default_provider();
+    let config = ClientConfig::builder_with_provider(Arc::new(provider))
+        .with_safe_default_protocol_versions()?
+        .with_root_certificates(roots)
+        .with_no_client_auth();
+    Ok(Arc::new(config).into())
+}
