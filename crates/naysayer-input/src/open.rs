@@ -114,14 +114,25 @@ fn decompress(mut reader: impl Read + Send + 'static) -> io::Result<Box<dyn Read
         }
     }
     let whole = Cursor::new(head.clone()).chain(reader);
-    Ok(match head[..] {
-        [0x1f, 0x8b, 0x08, ..] => Box::new(MultiGzDecoder::new(whole)),
-        // The second form is a skippable frame, which `pzstd` starts with.
-        [0x28, 0xb5, 0x2f, 0xfd] | [0x50..=0x5f, 0x2a, 0x4d, 0x18] => {
-            Box::new(zstd::Decoder::new(whole)?)
-        }
-        _ => Box::new(whole),
+    Ok(if is_gzip(&head) {
+        Box::new(MultiGzDecoder::new(whole))
+    } else if is_zstd(&head) {
+        Box::new(zstd::Decoder::new(whole)?)
+    } else {
+        Box::new(whole)
     })
+}
+
+pub(crate) fn is_gzip(head: &[u8]) -> bool {
+    head.starts_with(&[0x1f, 0x8b, 0x08])
+}
+
+pub(crate) fn is_zstd(head: &[u8]) -> bool {
+    // The second form is a skippable frame, which `pzstd` starts with.
+    matches!(
+        head,
+        [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..]
+    )
 }
 
 pub(crate) fn named(name: &str, error: &io::Error) -> io::Error {

@@ -4,10 +4,13 @@ use std::fmt;
 use std::num::NonZero;
 use std::str::FromStr;
 
+use serde::{Deserialize, Serialize};
+
 use super::RecordError;
 
 /// A column of a table, or a member of a JSON object or array.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(untagged)]
 pub enum Column {
     /// Its name in the header. In JSON, dots lead into nested objects.
     Name(String),
@@ -51,11 +54,11 @@ pub(super) fn positions<'a>(
             .collect()
     };
     let exact = matching(&|name| name == wanted.as_bytes());
-    let wanted = letters(wanted.as_bytes());
-    if !exact.is_empty() || wanted.is_empty() {
+    if !exact.is_empty() {
         return exact;
     }
-    matching(&|name| letters(name) == wanted)
+    let wanted = letters(wanted.as_bytes());
+    matching(&|name| !wanted.is_empty() && letters(name) == wanted)
 }
 
 fn letters(name: &[u8]) -> String {

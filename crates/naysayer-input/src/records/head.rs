@@ -3,6 +3,7 @@
 use std::io::{self, BufRead, Cursor, Read};
 
 use super::RecordError;
+use crate::open::{is_gzip, is_zstd};
 
 const HEAD_BYTES: usize = 256 << 10;
 
@@ -31,6 +32,21 @@ impl Head {
             )),
             _ => Ok(()),
         }
+    }
+
+    /// The compression or container that the bytes are in, if its signature is a well-known one.
+    pub fn packing(&self) -> Option<&'static str> {
+        Some(match self.0[..] {
+            _ if is_gzip(&self.0) => "gzip",
+            _ if is_zstd(&self.0) => "zstd",
+            [b'B', b'Z', b'h', _, 0x31, 0x41, 0x59, 0x26, ..] => "bzip2",
+            [0xFD, b'7', b'z', b'X', b'Z', 0, ..] => "xz",
+            [0x04, 0x22, 0x4D, 0x18, ..] => "LZ4",
+            [b'7', b'z', 0xBC, 0xAF, ..] => "7z",
+            [b'P', b'K', 3, 4, ..] => "zip, as .xlsx and .ods are",
+            [b'P', b'A', b'R', b'1', 0x15, ..] => "Parquet",
+            _ => return None,
+        })
     }
 
     /// Whether the input certainly ends here.

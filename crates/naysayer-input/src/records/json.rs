@@ -43,9 +43,10 @@ impl<R: BufRead> Records for JsonLinesReader<R> {
             line: line.number,
             problem,
         };
-        let members: Members =
-            serde_json::from_slice(line.text).map_err(|error| bad_row(explain(&error)))?;
-        self.record.start(line.number, line.span.clone());
+        let members: Members = serde_json::from_slice(line.text)
+            .map_err(|error| bad_row(explain(&error, line.text)))?;
+        self.record
+            .start(line.number, line.span.clone(), line.with_end);
         for column in &self.columns {
             let value = match column {
                 Column::Number(number) => members.0.get(number.get() - 1).map(|member| member.1),
@@ -64,6 +65,14 @@ impl<R: BufRead> Records for JsonLinesReader<R> {
         }
         Ok(Some(&self.record))
     }
+
+    fn next_line(&self) -> u64 {
+        self.lines.next_number()
+    }
+
+    fn ended_mid_line(&self) -> bool {
+        self.lines.ended_mid_line()
+    }
 }
 
 /// The names of the members of `line` as a message shows them, if it is a JSON object.
@@ -74,7 +83,15 @@ pub fn json_member_names(line: &[u8]) -> Option<String> {
         .then(|| list(members.names()))
 }
 
-fn explain(error: &serde_json::Error) -> String {
+fn explain(error: &serde_json::Error, line: &[u8]) -> String {
+    let line = line.trim_ascii();
+    if line.contains(&b'\r') {
+        return "lines end in CR alone; save the file with LF or CRLF".into();
+    }
+    if line == b"[" || (error.is_eof() && line.starts_with(b"[{")) {
+        return "not one JSON object a line, but an array of them; `jq -c '.[]'` converts it"
+            .into();
+    }
     if error.is_data() {
         // The parser's own message would repeat the line, which may be long or private.
         return "not one JSON object a line: this is a lone value".into();

@@ -3,6 +3,8 @@
 use std::cmp::Reverse;
 use std::num::NonZero;
 
+use serde::{Deserialize, Deserializer, Serialize};
+
 use super::sample::{Row, Sample};
 use super::{Column, Head, RecordError};
 
@@ -10,7 +12,7 @@ use super::{Column, Head, RecordError};
 const SEPARATORS: [u8; 4] = *b"\t,;|";
 
 /// What the user says of a table. The rest is told from its first rows.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct TableOptions {
     /// The byte between fields; otherwise a tab, comma, semicolon or bar.
@@ -22,7 +24,9 @@ pub struct TableOptions {
 }
 
 /// How to read a table, from its first row of data or from any later one.
-#[derive(Debug, Clone, PartialEq, Eq)]
+///
+/// Skip indexes store it, so its serialised form is part of their format.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TableLayout {
     pub(super) separator: u8,
     pub(super) quotes: bool,
@@ -32,8 +36,15 @@ pub struct TableLayout {
     pub(super) header_line: Option<u64>,
     /// The chosen columns, counting from 0.
     pub(super) positions: Vec<usize>,
+    #[serde(deserialize_with = "near_the_start")]
     pub(super) data_offset: u64,
+    #[serde(deserialize_with = "near_the_start")]
     pub(super) data_line: u64,
+}
+
+/// Readers count on from these numbers, which must leave them room.
+fn near_the_start<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error> {
+    u32::deserialize(deserializer).map(u64::from)
 }
 
 impl TableLayout {

@@ -25,6 +25,13 @@ const MAX_RECORD_BYTES: usize = 16 << 20;
 pub trait Records {
     /// The next record that is not empty, or `None` at the end.
     fn next_record(&mut self) -> Result<Option<&Record>, RecordError>;
+
+    /// The line after the last row read, good or bad: where a reader would resume.
+    fn next_line(&self) -> u64;
+
+    /// Whether the input ended within the first line of the last row read, as it does while that
+    /// row is being written.
+    fn ended_mid_line(&self) -> bool;
 }
 
 /// The chosen columns of one row or object.
@@ -32,6 +39,7 @@ pub trait Records {
 pub struct Record {
     line: u64,
     span: Range<u64>,
+    /// The record's text, and then its values.
     bytes: Vec<u8>,
     values: Vec<Option<Range<usize>>>,
 }
@@ -47,6 +55,11 @@ impl Record {
         self.span.clone()
     }
 
+    /// The record as it stands in the input, with its line end.
+    pub fn text(&self) -> &[u8] {
+        &self.bytes[..(self.span.end - self.span.start) as usize]
+    }
+
     /// The values without quotes or escapes, in the order in which the columns were asked for.
     /// A JSON member that is missing or null has none.
     pub fn values(&self) -> impl ExactSizeIterator<Item = Option<&[u8]>> {
@@ -55,10 +68,11 @@ impl Record {
             .map(|value| value.clone().map(|range| &self.bytes[range]))
     }
 
-    fn start(&mut self, line: u64, span: Range<u64>) {
+    fn start(&mut self, line: u64, span: Range<u64>, text: &[u8]) {
         self.line = line;
         self.span = span;
         self.bytes.clear();
+        self.bytes.extend_from_slice(text);
         self.values.clear();
     }
 

@@ -23,6 +23,8 @@ pub struct Line<'a> {
     pub number: u64,
     /// Where it stands in the input, in bytes, with its line end.
     pub span: Range<u64>,
+    /// The bytes of that span.
+    pub(super) with_end: &'a [u8],
 }
 
 impl<R: BufRead> NumberedLines<R> {
@@ -41,6 +43,14 @@ impl<R: BufRead> NumberedLines<R> {
         }
     }
 
+    pub(super) fn next_number(&self) -> u64 {
+        self.number + 1
+    }
+
+    pub(super) fn ended_mid_line(&self) -> bool {
+        self.raw.last().is_some_and(|&last| last != b'\n')
+    }
+
     /// The next line, or `None` at the end.
     pub fn next_line(&mut self) -> Result<Option<Line<'_>>, RecordError> {
         loop {
@@ -57,14 +67,15 @@ impl<R: BufRead> NumberedLines<R> {
             }
             // Each of the files that `cat` joined may have a mark.
             if !without_mark(&self.raw).trim_ascii().is_empty() {
-                let text = without_mark(&self.raw);
-                let span = self.offset - text.len() as u64..self.offset;
-                let text = text.strip_suffix(b"\n").unwrap_or(text);
+                let with_end = without_mark(&self.raw);
+                let span = self.offset - with_end.len() as u64..self.offset;
+                let text = with_end.strip_suffix(b"\n").unwrap_or(with_end);
                 let text = text.strip_suffix(b"\r").unwrap_or(text);
                 return Ok(Some(Line {
                     text,
                     number: self.number,
                     span,
+                    with_end,
                 }));
             }
         }

@@ -59,6 +59,10 @@ impl<R: BufRead> Rows<R> {
         self.span.clone()
     }
 
+    pub(super) fn raw(&self) -> &[u8] {
+        &self.raw
+    }
+
     pub(super) fn field(&self, index: usize) -> &[u8] {
         let start = index.checked_sub(1).map_or(0, |before| self.ends[before]);
         &self.text[start..self.ends[index]]
@@ -94,7 +98,9 @@ impl<R: BufRead> Rows<R> {
             is_sound = self.quotes_enclose_fields(row);
             self.next_line += line_ends(row);
         }
-        self.finish_line(end)?;
+        if self.finish_line(end)? {
+            self.raw.push(b'\n');
+        }
         is_sound
             .then_some(true)
             .ok_or(RecordError::Quotes { line: self.line })
@@ -143,13 +149,14 @@ impl<R: BufRead> Rows<R> {
         }) && at == row.len() + 1
     }
 
-    /// Counts a line whose end began with `end`, and takes the rest of a CRLF.
-    fn finish_line(&mut self, end: u8) -> Result<(), RecordError> {
+    /// Counts a line whose end began with `end`, and says whether it took the rest of a CRLF.
+    fn finish_line(&mut self, end: u8) -> Result<bool, RecordError> {
         self.next_line += 1;
-        if end == b'\r' && self.input.fill_buf()?.first() == Some(&b'\n') {
+        let is_crlf = end == b'\r' && self.input.fill_buf()?.first() == Some(&b'\n');
+        if is_crlf {
             self.consume(1);
         }
-        Ok(())
+        Ok(is_crlf)
     }
 
     fn consume(&mut self, bytes: usize) {

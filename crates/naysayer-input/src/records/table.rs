@@ -60,12 +60,23 @@ impl<R: BufRead> Records for TableReader<R> {
                     problem: format!("{found} {fields}, where the table has {width}"),
                 });
             }
-            self.record.start(self.rows.line(), self.rows.span());
+            self.record
+                .start(self.rows.line(), self.rows.span(), self.rows.raw());
             for &position in &self.layout.positions {
-                self.record.push(Some(self.rows.field(position)));
+                self.record
+                    .push((position < found).then(|| self.rows.field(position)));
             }
             return Ok(Some(&self.record));
         }
         Ok(None)
+    }
+
+    fn next_line(&self) -> u64 {
+        self.rows.next_line()
+    }
+
+    fn ended_mid_line(&self) -> bool {
+        let raw = self.rows.raw();
+        !raw.is_empty() && memchr::memchr2(b'\n', b'\r', raw).is_none()
     }
 }
