@@ -2,6 +2,7 @@
 
 mod demo;
 mod filter;
+mod index;
 mod lab;
 mod output;
 mod replay;
@@ -36,6 +37,8 @@ enum Command {
     Verify(verify::Args),
     /// Size, build and query Bloom filter files
     Filter(filter::Args),
+    /// Find a few rows in a huge CSV, TSV or JSON Lines file without reading it
+    Index(index::Args),
     /// Find the policy, cache size and filter that an access log calls for
     Replay(replay::Args),
     /// Run five experiments that show how caches and filters behave
@@ -50,6 +53,7 @@ fn main() -> ExitCode {
         Command::Teardown(target) => serve::teardown(target),
         Command::Verify(args) => verify::run(args),
         Command::Filter(args) => filter::run(args),
+        Command::Index(args) => index::run(args),
         Command::Replay(args) => replay::run(args),
         Command::Lab(args) => lab::run(args),
     };

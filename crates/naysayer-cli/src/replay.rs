@@ -132,7 +132,7 @@ fn entry_size(text: &str) -> Result<NonZero<u64>> {
     size.context("give a size above zero, such as 256B or 4KiB")
 }
 
-fn separator(text: &str) -> Result<u8> {
+pub(crate) fn separator(text: &str) -> Result<u8> {
     match text.as_bytes() {
         b"tab" | b"\\t" => Some(b'\t'),
         [b'"' | b'\r' | b'\n'] => None,

@@ -57,6 +57,6 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
 }
 
 /// Unlike `eprintln!`, this does not panic when nobody is listening.
-fn tell(message: impl Display) {
+pub(crate) fn tell(message: impl Display) {
     _ = writeln!(io::stderr(), "{message}");
 }
