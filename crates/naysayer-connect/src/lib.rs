@@ -76,4 +76,4 @@ const KINDS: &str = "write sqlite:PATH or postgres://USER@HOST/DATABASE";
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/library.md")]
-struct LibraryPage;
+struct Manual;

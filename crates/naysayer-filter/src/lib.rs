@@ -55,3 +55,7 @@ pub use filter::Filter;
 pub use growing::GrowingFilter;
 pub use key::{Hashed, Key};
 pub use plan::Plan;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/filter.md")]
+struct Manual;

@@ -1,5 +1,7 @@
 //! Reads keys from files and pipes.
 //!
+//! This crate is a part of the `naysayer` command. Its items can change in any release.
+//!
 //! ```no_run
 //! use naysayer_input::{Lines, open};
 //!
@@ -9,6 +11,7 @@
 //! }
 //! # Ok::<(), std::io::Error>(())
 //! ```
+#![doc(hidden)]
 
 mod lines;
 mod open;

@@ -1,5 +1,7 @@
 //! Replays access traces through the caches and filters that Naysayer ships.
 //!
+//! This crate is a part of the `naysayer` command. Its items can change in any release.
+//!
 //! ```
 //! use naysayer_lab::{Capacity, Replay, ReplayOptions, Trace};
 //!
@@ -13,6 +15,7 @@
 //! assert_eq!(hits, [2, 1]);
 //! # Ok::<(), naysayer_lab::Error>(())
 //! ```
+#![doc(hidden)]
 
 mod error;
 mod experiments;

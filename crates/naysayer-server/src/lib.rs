@@ -16,8 +16,6 @@
 //! # Ok(())
 //! # }
 //! ```
-//!
-//! The guards can be any, or those of a [configuration file](config::Config), which [`Tables`] starts.
 
 pub mod config;
 mod error;
@@ -35,6 +33,11 @@ pub use crate::error::Error;
 #[cfg(fuzzing)]
 pub use crate::resp::fuzz;
 pub use crate::server::Server;
+#[doc(hidden)] // For the command.
 pub use crate::tables::Tables;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/server.md")]
+struct Manual;

@@ -23,7 +23,7 @@
 //! use std::sync::{Arc, Mutex};
 //!
 //! use naysayer::feed::AppFeed;
-//! use naysayer::key::{KeyFormat, KeyType, Part};
+//! use naysayer::key::{Key, KeyFormat, KeyType};
 //! use naysayer::source::{Description, Load, Scan, ScanComplete};
 //! use naysayer::{BoxError, Guard, Row, Source};
 //!
@@ -37,14 +37,12 @@
 //!
 //!     async fn load(&self, load: Load) -> Result<Vec<Option<Row>>, BoxError> {
 //!         let users = self.0.lock().unwrap();
-//!         let muted = |part| matches!(part, Part::Integer(user) if users.contains(&user));
-//!         Ok(load.keys().iter().map(|key| key.parts().all(muted).then(Row::default)).collect())
+//!         let muted = |key: Key<'_>| users.contains(&key.integer(0)?).then(Row::default);
+//!         Ok(load.keys().iter().map(muted).collect())
 //!     }
 //!
 //!     async fn scan(&self, scan: Scan) -> Result<ScanComplete, BoxError> {
-//!         let mut keys = scan.sink().batch();
-//!         self.0.lock().unwrap().iter().try_for_each(|user| keys.push(user))?;
-//!         scan.sink().add(&keys)?;
+//!         scan.sink().add_all(self.0.lock().unwrap().iter())?;
 //!         Ok(scan.complete())
 //!     }
 //! }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use tokio::time::Instant;
 
-use crate::key::{KeyFormat, KeyType, Keys};
+use crate::key::{KeyError, KeyFormat, KeyType, Keys, ToKey};
 use crate::{BoxError, Row};
 
 /// A table, or any other set of keys that can be listed and looked up.
@@ -189,6 +189,8 @@ impl fmt::Debug for Scan {
 #[derive(Debug)]
 pub struct ScanComplete(());
 
+const BATCH_BYTES: usize = 64 << 10;
+
 type Receiver = dyn Fn(&Keys) -> Result<(), BoxError> + Send + Sync;
 
 /// Takes a scan's keys. Clone it to scan on several tasks or threads.
@@ -215,10 +217,62 @@ impl ScanSink {
         keys.check_format(&self.format)?;
         (self.receive)(keys)
     }
+
+    /// Takes any number of keys, a batch at a time. One that is too long to be asked for is left out.
+    ///
+    /// # Errors
+    ///
+    /// If the scan is no longer wanted, or a key does not fit the key columns.
+    pub fn add_all(&self, keys: impl IntoIterator<Item: ToKey>) -> Result<(), BoxError> {
+        let mut batch = self.batch();
+        for key in keys {
+            match batch.push(key) {
+                Ok(()) | Err(KeyError::TooLong) => {}
+                Err(error) => return Err(error.into()),
+            }
+            if batch.size_in_bytes() >= BATCH_BYTES {
+                self.add(&batch)?;
+                batch.clear();
+            }
+        }
+        self.add(&batch)
+    }
 }
 
 impl fmt::Debug for ScanSink {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("ScanSink").finish_non_exhaustive()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use parking_lot::Mutex;
+
+    use super::*;
+    use crate::key::MAX_KEY_BYTES;
+
+    #[test]
+    fn add_all_batches_every_key_that_can_be_asked_for() {
+        let format = KeyFormat::new([("id", KeyType::Integer), ("name", KeyType::Text)]);
+        let batches = Arc::new(Mutex::new(Vec::new()));
+        let received = Arc::clone(&batches);
+        let scan = Scan::new(&format, move |keys| {
+            received.lock().push(keys.clone());
+            Ok(())
+        });
+        let too_long = "x".repeat(MAX_KEY_BYTES);
+        let keys = (0..10_000).map(|id| (id, if id == 7 { &too_long } else { "ada" }));
+        scan.sink().add_all(keys).unwrap();
+        assert!(scan.sink().add_all([("seven", "ada")]).is_err());
+
+        let batches = batches.lock();
+        assert!(batches.len() > 1);
+        let keys = batches.iter().flat_map(Keys::iter);
+        let expected = (0..10_000).filter(|&id| id != 7);
+        assert!(
+            keys.map(|key| (key.integer(0), key.bytes(1), key.integer(1), key.bytes(2)))
+                .eq(expected.map(|id| (Some(id), Some(&b"ada"[..]), None, None)))
+        );
     }
 }

@@ -12,7 +12,7 @@ pub struct Status {
     /// Whether, and why, lookups are answered from memory.
     pub phase: Phase,
     /// Whether the guard has ever held a lease.
-    pub has_been_fresh: bool,
+    pub ready: bool,
     /// What stands behind the feed's fences.
     pub freshness: Freshness,
     /// The bound on staleness.
@@ -111,9 +111,9 @@ pub struct Counters {
     /// Lookups that were sent to the database and answered.
     pub database: u64,
     /// Lookups that ended in an error.
-    pub failed: u64,
+    pub errors: u64,
     /// Lookups for which the filter said "maybe". Without a lease it is not asked.
-    pub maybes: u64,
+    pub positives: u64,
     /// Those of them whose key turned out to be absent.
     pub false_positives: u64,
     /// Keys given to the calls that ask only the filter. They are in none of the counts above.
@@ -131,7 +131,7 @@ pub struct Counters {
     /// Those of them that replaced a filter which was still serving.
     pub rebuilds: u64,
     /// Scans and subscriptions that failed before they served.
-    pub failed_builds: u64,
+    pub build_failures: u64,
     /// Times that a filter was thrown away because changes may have been missed.
     pub gaps: u64,
     /// Events of the feed from which no key could be read. One that is replayed counts again.
@@ -139,9 +139,9 @@ pub struct Counters {
     /// Snapshots written.
     pub snapshots: u64,
     /// Snapshots that could not be written.
-    pub failed_snapshots: u64,
+    pub snapshot_failures: u64,
     /// "Absent" answers that the audit put to the database.
-    pub audited: u64,
+    pub audit_checks: u64,
     /// Those of them that were wrong.
     pub audit_misses: u64,
 }
@@ -149,17 +149,17 @@ pub struct Counters {
 impl Counters {
     /// All lookups.
     pub fn lookups(&self) -> u64 {
-        self.filter + self.cache + self.joined + self.database + self.failed
+        self.filter + self.cache + self.joined + self.database + self.errors
     }
 
     /// The share of lookups that were answered without being sent to the database.
-    pub fn saved_share(&self) -> Option<f64> {
+    pub fn saved_ratio(&self) -> Option<f64> {
         share(self.filter + self.cache + self.joined, self.lookups())
     }
 
     /// The share of the filter's answers that were "maybe".
     pub fn positive_rate(&self) -> Option<f64> {
-        share(self.maybes, self.maybes + self.filter)
+        share(self.positives, self.positives + self.filter)
     }
 
     /// False positives as a share of the filter's answers for keys that were truly absent.

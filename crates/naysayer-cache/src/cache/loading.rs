@@ -122,6 +122,7 @@ impl<K: Hash + Eq, V: Clone, S: BuildHasher> Cache<K, V, S> {
     ///
     /// Stamps are on any clock of the caller's. Loads started by other methods are stamped 0.
     /// Stored values have no stamp, and are hits whatever their age.
+    #[doc(hidden)] // For the guard.
     #[inline]
     pub fn get_or_reserve_since<Q>(&self, key: &Q, now: u64, oldest: u64) -> Lookup<K, V>
     where

@@ -137,7 +137,7 @@ fn show(
         args.seconds
     );
     eprintln!("Every answer is checked against the database.\n");
-    while !guard.status().has_been_fresh && progress.goes_on() {
+    while !guard.status().ready && progress.goes_on() {
         traffic.send_batch()?;
     }
     let warm_up = guard.status().counters;

@@ -85,7 +85,7 @@ fn a_full_disk_costs_only_the_snapshot() {
 
     // Clearing away the failed file has removed the link, and so made room.
     until(|| server.counter("snapshots") == 2);
-    assert_eq!(server.counter("failed_snapshots"), 1);
+    assert_eq!(server.counter("snapshot_failures"), 1);
 }
 
 /// Permissions do not stop root, so these put a directory where a file has to go.

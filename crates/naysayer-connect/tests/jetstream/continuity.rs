@@ -57,7 +57,7 @@ async fn a_scan_survives_an_outage_and_attempts_back_off() {
     stream.faults(|faults| faults.refusal = None);
     site.pause_scans(false);
     assert!(filter_has(&guard, "did:a|did:b").await);
-    assert_eq!(guard.status().counters.failed_builds, 0);
+    assert_eq!(guard.status().counters.build_failures, 0);
 }
 
 #[tokio::test]

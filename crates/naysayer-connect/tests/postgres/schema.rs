@@ -271,5 +271,5 @@ async fn a_rewrite_between_the_snapshot_and_the_scan_is_not_an_empty_table() {
 
     sync(&guard).await;
     assert_eq!(guard.may_exist(1), Ok(true));
-    assert_eq!(guard.status().counters.failed_builds, 1);
+    assert_eq!(guard.status().counters.build_failures, 1);
 }

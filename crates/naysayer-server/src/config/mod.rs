@@ -4,18 +4,21 @@ mod file;
 mod guard;
 mod secret;
 mod server;
+#[doc(hidden)] // For the command, as are the other hidden items here.
 pub mod values;
 
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
+#[doc(hidden)]
 pub use self::guard::GuardConfig;
 pub use self::secret::Secret;
 pub use self::server::{Limits, ServerConfig, TlsConfig};
 use crate::{Error, names, tables};
 
 /// A server and its guards.
+#[doc(hidden)]
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]

@@ -41,8 +41,8 @@ struct Reading {
     cache: u64,
     joined: u64,
     database: u64,
-    failed: u64,
-    maybes: u64,
+    errors: u64,
+    positives: u64,
     false_positives: u64,
     queries: u64,
     estimated_rate: Option<f64>,
@@ -130,13 +130,13 @@ impl Ring {
             .unwrap_or_default();
         json!({
             "points": points.collect::<Vec<_>>(),
-            "saved_share": total.saved_share(),
+            "saved_ratio": total.saved_ratio(),
             "stages": {
                 "filter": total.filter,
                 "cache": total.cache,
                 "joined": total.joined,
                 "database": total.database,
-                "failed": total.failed,
+                "errors": total.errors,
             },
         })
     }
@@ -151,8 +151,8 @@ impl Reading {
             cache: counters.cache,
             joined: counters.joined,
             database: counters.database,
-            failed: counters.failed,
-            maybes: counters.maybes,
+            errors: counters.errors,
+            positives: counters.positives,
             false_positives: counters.false_positives,
             queries: counters.queries,
             estimated_rate: status.filter.map(|filter| filter.estimated_rate),
@@ -167,8 +167,8 @@ impl Reading {
         counters.cache = self.cache - earlier.cache;
         counters.joined = self.joined - earlier.joined;
         counters.database = self.database - earlier.database;
-        counters.failed = self.failed - earlier.failed;
-        counters.maybes = self.maybes - earlier.maybes;
+        counters.errors = self.errors - earlier.errors;
+        counters.positives = self.positives - earlier.positives;
         counters.false_positives = self.false_positives - earlier.false_positives;
         counters.queries = self.queries - earlier.queries;
         counters
@@ -200,7 +200,7 @@ mod tests {
             let json = ring.to_json(Duration::from_secs(end));
             let covered = json["stages"]["database"].as_u64().unwrap();
             assert!((span..=span + step).contains(&covered), "{name}");
-            assert_eq!(json["saved_share"], 0.9);
+            assert_eq!(json["saved_ratio"], 0.9);
             let points = json["points"].as_array().unwrap();
             assert!(points.iter().all(|point| point["lookups"] == 10.0));
         }

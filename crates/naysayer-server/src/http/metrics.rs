@@ -28,17 +28,17 @@ type GuardMetric = (
 #[rustfmt::skip]
 const GUARD_METRICS: &[GuardMetric] = &[
     ("fresh", Gauge, "1 while the guard holds a lease, and answers from memory.", |s| flag(s.phase == Phase::Fresh)),
-    ("ready", Gauge, "1 once the guard has held a lease.", |s| flag(s.has_been_fresh)),
+    ("ready", Gauge, "1 once the guard has held a lease.", |s| flag(s.ready)),
     ("freshness_proved", Gauge, "1 if the feed is the database's own log, 0 if its freshness is assumed.", |s| flag(s.freshness == Freshness::Proved)),
     ("lease_age_seconds", Gauge, "Time since the moment up to which the feed is known to be applied.", |s| Some(s.lag?.as_secs_f64())),
     ("max_lag_seconds", Gauge, "The lease age at which lookups start going to the database.", |s| Some(s.max_lag.as_secs_f64())),
     ("retained_log_bytes", Gauge, "The log that the database keeps for this guard, such as PostgreSQL's WAL.", |s| count(s.retained_log_bytes?)),
 
-    ("lookup_errors", Counter, "Lookups that ended in an error.", |s| count(s.counters.failed)),
-    ("filter_positives", Counter, "Lookups for which the filter said maybe.", |s| count(s.counters.maybes)),
+    ("lookup_errors", Counter, "Lookups that ended in an error.", |s| count(s.counters.errors)),
+    ("filter_positives", Counter, "Lookups for which the filter said maybe.", |s| count(s.counters.positives)),
     ("filter_false_positives", Counter, "Lookups for which the filter said maybe, of keys that were absent.", |s| count(s.counters.false_positives)),
     ("filter_probes", Counter, "Keys given to BF.EXISTS and BF.MEXISTS.", |s| count(s.counters.probes)),
-    ("saved_ratio", Gauge, "Share of lookups since the start that were not sent to the database.", |s| s.counters.saved_share()),
+    ("saved_ratio", Gauge, "Share of lookups since the start that were not sent to the database.", |s| s.counters.saved_ratio()),
     ("filter_positive_ratio", Gauge, "Share of the filter's answers since the start that were maybe.", |s| s.counters.positive_rate()),
     ("filter_false_positive_ratio", Gauge, "False positives since the start, as a share of lookups of absent keys.", |s| s.counters.false_positive_rate()),
     ("cache_hit_ratio", Gauge, "Share of lookups past the filter since the start that the cache answered.", |s| s.counters.hit_ratio()),
@@ -63,12 +63,12 @@ const GUARD_METRICS: &[GuardMetric] = &[
     ("build_elapsed_seconds", Gauge, "Time since the warm-up or rebuild began.", |s| Some(s.build?.elapsed.as_secs_f64())),
     ("scans", Counter, "Scans whose filter went into service.", |s| count(s.counters.scans)),
     ("rebuilds", Counter, "Scans whose filter replaced one that was still serving.", |s| count(s.counters.rebuilds)),
-    ("build_failures", Counter, "Scans and subscriptions that failed before they served.", |s| count(s.counters.failed_builds)),
+    ("build_failures", Counter, "Scans and subscriptions that failed before they served.", |s| count(s.counters.build_failures)),
     ("gaps", Counter, "Times that a filter was dropped because changes may have been missed.", |s| count(s.counters.gaps)),
     ("snapshots", Counter, "Snapshots written.", |s| count(s.counters.snapshots)),
-    ("snapshot_failures", Counter, "Snapshots that could not be written.", |s| count(s.counters.failed_snapshots)),
+    ("snapshot_failures", Counter, "Snapshots that could not be written.", |s| count(s.counters.snapshot_failures)),
     ("unreadable_events", Counter, "Events of the feed from which no key could be read.", |s| count(s.counters.unreadable_events)),
-    ("audit_checks", Counter, "Absent answers that the audit put to the database.", |s| count(s.counters.audited)),
+    ("audit_checks", Counter, "Absent answers that the audit put to the database.", |s| count(s.counters.audit_checks)),
     ("audit_misses", Counter, "Absent answers that the audit found to be wrong.", |s| count(s.counters.audit_misses)),
 ];
 

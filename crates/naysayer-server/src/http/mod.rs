@@ -76,7 +76,7 @@ async fn accept(listener: Listener, routes: Router, shared: &Shared) {
 }
 
 async fn ready(State(shared): State<Arc<Shared>>) -> (StatusCode, String) {
-    verdict(&shared, |status| status.has_been_fresh)
+    verdict(&shared, |status| status.ready)
 }
 
 async fn fresh(State(shared): State<Arc<Shared>>) -> (StatusCode, String) {

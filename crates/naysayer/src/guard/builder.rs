@@ -178,6 +178,7 @@ impl Builder {
     /// # Errors
     ///
     /// If it could not.
+    #[doc(hidden)] // For the server, which checks everything before it changes a database.
     pub fn prepare_state_directory(&self) -> Result<(), StartError> {
         (self.state_directory.iter()).try_for_each(|path| Directory::lock(path).map(drop))
     }

@@ -19,7 +19,7 @@ use crate::status::Stage;
 struct Sieved {
     /// For each key, whether it may exist.
     maybe: Vec<bool>,
-    maybes: usize,
+    positives: usize,
 }
 
 impl Core {
@@ -33,7 +33,7 @@ impl Core {
                 resolver.resolve(keys, indices, answer).await;
             }
             Err(error) => {
-                self.counts.add(Count::Failed, keys.len());
+                self.counts.add(Count::Errors, keys.len());
                 (0..keys.len()).for_each(|index| answers.set(index, Err(error.clone())));
             }
         }
@@ -51,10 +51,11 @@ impl Core {
         let leased = self.admit::<T>(live, now)?;
         let sieved = self.sieve(live, leased, keys, now);
         if leased {
-            self.counts.add(Count::Filter, keys.len() - sieved.maybes);
-            self.counts.add(Count::Maybes, sieved.maybes);
+            self.counts
+                .add(Count::Filter, keys.len() - sieved.positives);
+            self.counts.add(Count::Positives, sieved.positives);
         }
-        Ok((sieved.maybes > 0).then(|| (Resolver::new(self, live, leased, now), sieved.maybe)))
+        Ok((sieved.positives > 0).then(|| (Resolver::new(self, live, leased, now), sieved.maybe)))
     }
 
     /// Like [`look_up`](Self::look_up), with no allocation when the filter answers.
@@ -71,7 +72,7 @@ impl Core {
                 resolver.resolve(&keys, 0..1, answer).await;
             }
             Err(error) => {
-                self.counts.add(Count::Failed, 1);
+                self.counts.add(Count::Errors, 1);
                 outcome = (Err(error), Stage::Database);
             }
         }
@@ -89,7 +90,7 @@ impl Core {
             self.counts.add(Count::Filter, 1);
             return Ok(None);
         }
-        self.counts.add(Count::Maybes, leased.into());
+        self.counts.add(Count::Positives, leased.into());
         let mut keys = Keys::new(&self.format);
         keys.push_canonical(key);
         Ok(Some((Resolver::new(self, live, leased, now), keys)))
@@ -152,8 +153,8 @@ impl Core {
                 }
             }
         }
-        let maybes = memchr::memchr_iter(1, bytemuck::must_cast_slice(&maybe)).count();
-        Sieved { maybe, maybes }
+        let positives = memchr::memchr_iter(1, bytemuck::must_cast_slice(&maybe)).count();
+        Sieved { maybe, positives }
     }
 
     #[inline]

@@ -18,7 +18,7 @@ impl Core {
         let activity = self.activity.lock();
         Status {
             phase,
-            has_been_fresh: self.warmed_up.is_cancelled() || phase == Phase::Fresh,
+            ready: self.warmed_up.is_cancelled() || phase == Phase::Fresh,
             freshness: self.feed.freshness(),
             max_lag: self.settings.max_lag,
             lag,

@@ -143,7 +143,7 @@ impl<'a> Resolver<'a> {
 
     fn count(&self, fact: &Fact, stage: Stage) {
         let count = match (fact, stage) {
-            (Fact::Failed(_), _) => Count::Failed,
+            (Fact::Failed(_), _) => Count::Errors,
             (_, Stage::Filter) => Count::Filter,
             (_, Stage::Cache) => Count::Cache,
             (_, Stage::Joined) => Count::Joined,

@@ -151,6 +151,22 @@ impl<'a> Key<'a> {
         Parts(self)
     }
 
+    /// The value of the key column at `index`, if there is one and it is an integer.
+    pub fn integer(self, index: usize) -> Option<i64> {
+        match self.parts().nth(index)? {
+            Part::Integer(value) => Some(value),
+            _ => None,
+        }
+    }
+
+    /// The value of the key column at `index`, if there is one and it is text or a blob.
+    pub fn bytes(self, index: usize) -> Option<&'a [u8]> {
+        match self.parts().nth(index)? {
+            Part::Text(bytes) | Part::Blob(bytes) => Some(bytes),
+            _ => None,
+        }
+    }
+
     /// The canonical form: equal exactly when two keys of one table are.
     pub fn as_bytes(self) -> &'a [u8] {
         self.bytes

@@ -108,7 +108,7 @@ async fn the_old_filter_serves_through_a_failed_rebuild_and_a_good_one() {
     guard.rebuild();
     for key in 1000..1100 {
         if key == 1030 {
-            assert!(guard.status().counters.failed_builds > 0);
+            assert!(guard.status().counters.build_failures > 0);
             assert_eq!(guard.status().filter.unwrap().generation, 1);
             world.model().faults.scans_fail_at = None;
         }

@@ -28,7 +28,7 @@ pub(super) const EVENTS_TO_REACH: [&str; 14] = [
     "answered by the filter",
     "answered by the cache",
     "answered by joining",
-    "audited",
+    "audit_checks",
     "crash",
     "disconnect",
     "error",
@@ -391,7 +391,7 @@ impl Run {
             ("answered by the filter", counters.filter),
             ("answered by the cache", counters.cache),
             ("answered by joining", counters.joined),
-            ("audited", counters.audited),
+            ("audit_checks", counters.audit_checks),
             ("gap", counters.gaps),
             ("rebuild", counters.rebuilds),
         ] {

@@ -66,7 +66,7 @@ async fn check(core: &Core, keys: Keys) {
     let Ok(found) = core.query(keys.clone(), false).await else {
         return;
     };
-    core.counts.rare().audited += keys.len() as u64;
+    core.counts.rare().audit_checks += keys.len() as u64;
     let present = keys.iter().zip(&found).filter(|(_, row)| row.is_some());
     let mut suspects: Vec<_> = present.map(|(key, _)| key).collect();
     if suspects.is_empty() {

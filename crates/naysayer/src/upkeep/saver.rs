@@ -97,7 +97,7 @@ impl<'a> Saver<'a> {
         };
         if let Err(error) = store.save(snapshot.clone()).await {
             tracing::warn!("cannot write the snapshot: {error}");
-            self.core.counts.rare().failed_snapshots += 1;
+            self.core.counts.rare().snapshot_failures += 1;
             return false;
         }
         tracing::debug!("wrote the snapshot");

@@ -141,7 +141,7 @@ impl<'a> Supervisor<'a> {
         let problem = result.err().map(|error| error.to_string());
         let mut activity = self.core.activity.lock();
         if let Some(problem) = &problem {
-            self.core.counts.rare().failed_builds += 1;
+            self.core.counts.rare().build_failures += 1;
             if activity.problem.as_ref() != Some(problem) {
                 tracing::warn!("cannot prepare a filter, and will keep trying: {problem}");
             }

@@ -18,7 +18,7 @@ import { bytes, count, counted, duration, percent } from "./format.js";
  *
  * @typedef {{ version: string, uptime_seconds: number, connections: number, guards: Guard[] }} Status
  * @typedef {{ age: number } & Record<string, number | null>} Point
- * @typedef {{ points: Point[], saved_share: number | null, stages: Record<string, number> }} Past
+ * @typedef {{ points: Point[], saved_ratio: number | null, stages: Record<string, number> }} Past
  * @typedef {{ seconds: number, guards: Past[] }} History
  * @typedef {import("./chart.js").Look & { field: string, guide?: (point: Point, guard: Guard) => number | null }} Graph
  */
@@ -83,7 +83,7 @@ const STAGES = {
   cache: "Cache",
   joined: "Joined",
   database: "Database",
-  failed: "Errors",
+  errors: "Errors",
 };
 
 /** @param {string} tag @param {(string | Node)[]} children @param {string} [tone] @returns {HTMLElement} */
@@ -105,7 +105,7 @@ function facts({ filter, cache, counters, ...guard }) {
     Cache: `${counted(cache.entries, "entry", "entries")} in ${bytes(cache.bytes)} of ${bytes(cache.budget_bytes)}`,
     Freshness: `${guard.freshness === "proved" ? "Proved" : "Assumed"} to within ${duration(guard.max_lag_seconds)}`,
     "Database, since the start": `${counted(counters.queries, "query", "queries")}${meanQuery}, ${count(counters.query_errors)} failed`,
-    Audit: `${counted(counters.audited, "“absent” answer")} checked, ${count(counters.audit_misses)} wrong`,
+    Audit: `${counted(counters.audit_checks, "“absent” answer")} checked, ${count(counters.audit_misses)} wrong`,
     Upkeep: [
       counted(counters.rebuilds, "rebuild"),
       counted(counters.gaps, "gap"),
@@ -128,7 +128,7 @@ class Card {
     this.#say(".phase", guard.phase).dataset.phase = guard.phase;
     this.#say(".key", `key: ${guard.key.map(({ name, type }) => `${name} ${type}`).join(" | ")}`);
     this.#say(".problem", guard.problem ?? "").hidden = guard.problem === null;
-    this.#say(".saved", past.saved_share === null ? "–" : percent(past.saved_share));
+    this.#say(".saved", past.saved_ratio === null ? "–" : percent(past.saved_ratio));
     this.#showBuild(guard);
     this.#showStages(past.stages);
     find(this.element, ".facts").replaceChildren(

@@ -95,7 +95,7 @@ fn guard(guard: &Guard) -> String {
         ("cache", Some(counters.cache)),
         ("joined", Some(counters.joined)),
         ("database", Some(counters.database)),
-        ("failed", Some(counters.failed)),
+        ("errors", Some(counters.errors)),
         ("false_positives", Some(counters.false_positives)),
         ("probes", Some(counters.probes)),
         ("queries", Some(counters.queries)),
@@ -103,7 +103,7 @@ fn guard(guard: &Guard) -> String {
         ("rebuilds", Some(counters.rebuilds)),
         ("gaps", Some(counters.gaps)),
         ("unreadable_events", Some(counters.unreadable_events)),
-        ("audited", Some(counters.audited)),
+        ("audit_checks", Some(counters.audit_checks)),
         ("audit_misses", Some(counters.audit_misses)),
     ];
     let figures =
