@@ -2,6 +2,7 @@
 
 mod demo;
 mod filter;
+mod help;
 mod index;
 mod lab;
 mod output;
@@ -10,14 +11,15 @@ mod serve;
 mod source;
 mod verify;
 
-use std::io;
+use std::io::{self, Write};
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
+use clap_complete::Shell;
 
 /// Keeps lookups away from a slow database.
 #[derive(Parser)]
-#[command(name = "naysayer", version)]
+#[command(name = "naysayer", version, after_help = help::NAYSAYER)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -26,23 +28,35 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Watch a guard keep lookups away from a million-row table
+    #[command(after_help = help::DEMO)]
     Demo(demo::Args),
     /// Guard tables, and answer Redis clients
+    #[command(after_help = help::SERVE)]
     Serve(Box<serve::Args>),
     /// Create what a guard's feed needs in the database
+    #[command(after_help = help::SETUP)]
     Setup(serve::SetupArgs),
     /// Remove all that setup created
+    #[command(after_help = help::TEARDOWN)]
     Teardown(serve::Target),
     /// Ask a running guard's filter for every key in its table
+    #[command(after_help = help::VERIFY)]
     Verify(verify::Args),
     /// Size, build and query Bloom filter files
+    #[command(after_help = help::FILTER)]
     Filter(filter::Args),
     /// Find a few rows in a huge CSV, TSV or JSON Lines file without reading it
+    #[command(after_help = help::INDEX)]
     Index(index::Args),
     /// Find the policy, cache size and filter that an access log calls for
+    #[command(after_help = help::REPLAY)]
     Replay(replay::Args),
     /// Run five experiments that show how caches and filters behave
+    #[command(after_help = help::LAB)]
     Lab(lab::Args),
+    /// Print a script that completes this command in a shell
+    #[command(after_help = help::COMPLETIONS)]
+    Completions { shell: Shell },
 }
 
 fn main() -> ExitCode {
@@ -56,6 +70,7 @@ fn main() -> ExitCode {
         Command::Index(args) => index::run(args),
         Command::Replay(args) => replay::run(args),
         Command::Lab(args) => lab::run(args),
+        Command::Completions { shell } => print_completions(shell),
     };
     match outcome {
         Ok(code) => code,
@@ -65,6 +80,14 @@ fn main() -> ExitCode {
             ExitCode::from(2)
         }
     }
+}
+
+fn print_completions(shell: Shell) -> anyhow::Result<ExitCode> {
+    // Into memory first, since the generator panics if a write fails.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "naysayer", &mut script);
+    io::stdout().write_all(&script)?;
+    Ok(ExitCode::SUCCESS)
 }
 
 /// A reader such as `head` that has seen enough is no failure.

@@ -24,8 +24,6 @@ const DECOYS: usize = 16;
 const PATIENCE: Duration = Duration::from_secs(30);
 
 #[derive(clap::Args)]
-#[command(after_help = "Set NAYSAYER_PASSWORD if the server asks for one. \
-    Exits 0 if the filter has every key, and 1 after printing those that it denies.")]
 pub(crate) struct Args {
     /// The running server
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:6380")]

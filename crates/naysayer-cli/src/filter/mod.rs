@@ -15,8 +15,6 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 #[derive(clap::Args)]
-#[command(after_help = "KEYS holds one key a line, and may be gzip or zstd. \
-    If it is missing or -, it is standard input.")]
 pub(crate) struct Args {
     #[command(subcommand)]
     command: Command,

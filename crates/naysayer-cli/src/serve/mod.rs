@@ -23,7 +23,6 @@ pub(crate) use self::schema::{SetupArgs, setup, teardown};
 pub(crate) use self::target::Target;
 
 #[derive(clap::Args)]
-#[command(after_help = "Set NAYSAYER_PASSWORD to make Redis clients authenticate.")]
 pub(crate) struct Args {
     /// Create what the feed needs in the database, such as triggers and a log table
     #[arg(long)]
