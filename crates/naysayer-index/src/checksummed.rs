@@ -27,6 +27,11 @@ impl<T> Checksummed<T> {
         self.passed
     }
 
+    /// What is read or written through this does not count.
+    pub(crate) fn bypass(&mut self) -> &mut T {
+        &mut self.inner
+    }
+
     pub(crate) fn into_inner(self) -> T {
         self.inner
     }

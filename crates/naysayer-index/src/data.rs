@@ -1,18 +1,18 @@
 //! The indexed file, as far as it reached when it was opened.
 
 use std::fs::{self, File, Permissions};
-use std::io::{self, Read, Seek, SeekFrom, Take};
+use std::io::{Read, Seek, SeekFrom, Take};
 use std::ops::Range;
 use std::path::Path;
 
 use naysayer_input::records::Head;
+use xxhash_rust::xxh3::Xxh3Default;
 
-use crate::checksummed::Checksummed;
 use crate::error::Error;
 use crate::granule::Granule;
 use crate::stamp::Stamp;
 
-/// Small enough to stay in the cache between being read, checksummed and searched.
+/// Small enough to stay in the cache between being read and being searched.
 pub(crate) const CHUNK_BYTES: usize = 128 << 10;
 
 pub(crate) struct Data {
@@ -39,7 +39,7 @@ impl Data {
     }
 
     pub(crate) fn read(&self, range: Range<u64>) -> Result<Take<&File>, Error> {
-        section(&self.file, range).map_err(Error::reading)
+        section(&self.file, range)
     }
 
     /// The start of the file, which must be plain text.
@@ -62,38 +62,43 @@ impl Data {
 
     /// Fails unless the granule's bytes are those that were indexed.
     pub(crate) fn verify(&mut self, granule: &Granule) -> Result<(), Error> {
-        self.verify_and_search(granule, 0, |_| false).map(drop)
+        let mut hasher = Xxh3Default::new();
+        self.any_window(granule, 0, |bytes| {
+            hasher.update(bytes);
+            false
+        })?;
+        granule.must_have(hasher.digest())
     }
 
-    /// Also says whether `holds` is true of any window on those bytes. Every run of `reach` bytes
-    /// lies whole within some window.
-    pub(crate) fn verify_and_search(
+    /// Whether `holds` is true of any window on the granule. Each window starts with the last
+    /// `overlap` bytes of the one before.
+    pub(crate) fn any_window(
         &mut self,
         granule: &Granule,
-        reach: usize,
-        holds: impl Fn(&[u8]) -> bool,
+        overlap: usize,
+        mut holds: impl FnMut(&[u8]) -> bool,
     ) -> Result<bool, Error> {
-        let input = section(&self.file, granule.start.offset..granule.end.offset);
-        let mut input = Checksummed::new(input.map_err(Error::reading)?);
-        self.window
-            .resize(self.window.len().max(reach + CHUNK_BYTES), 0);
-        let (mut kept, mut held) = (0, false);
-        while let left @ 1.. = granule.bytes() - input.passed() {
-            let end = kept + left.min(CHUNK_BYTES as u64) as usize;
-            let outcome = input.read_exact(&mut self.window[kept..end]);
-            outcome.map_err(Error::reading)?;
-            held = held || holds(&self.window[..end]);
-            kept = reach.min(end);
-            self.window.copy_within(end - kept..end, 0);
+        let mut input = section(&self.file, granule.start.offset..granule.end.offset)?;
+        let window = &mut self.window;
+        window.resize(window.len().max(overlap + CHUNK_BYTES), 0);
+        let mut kept = 0;
+        while input.limit() > 0 {
+            let end = kept + input.limit().min(CHUNK_BYTES as u64) as usize;
+            input
+                .read_exact(&mut window[kept..end])
+                .map_err(Error::reading)?;
+            if holds(&window[..end]) {
+                return Ok(true);
+            }
+            kept = overlap.min(end);
+            window.copy_within(end - kept..end, 0);
         }
-        if input.checksum() != granule.checksum {
-            return Err(Error::REWRITTEN);
-        }
-        Ok(held)
+        Ok(false)
     }
 }
 
-fn section(mut file: &File, range: Range<u64>) -> io::Result<Take<&File>> {
-    file.seek(SeekFrom::Start(range.start))?;
+fn section(mut file: &File, range: Range<u64>) -> Result<Take<&File>, Error> {
+    file.seek(SeekFrom::Start(range.start))
+        .map_err(Error::reading)?;
     Ok(file.take(range.end - range.start))
 }

@@ -76,8 +76,6 @@ impl Error {
         )
     }
 
-    pub(crate) const REWRITTEN: Self = Self::Stale("rewritten or replaced");
-
     pub(crate) fn reading(error: io::Error) -> Self {
         match error.kind() {
             io::ErrorKind::UnexpectedEof => Self::Shrank,

@@ -145,15 +145,15 @@ impl<W: Write> Search<'_, W> {
             .map(|value| Needle::new(value, &self.recipe.format))
             .collect();
         let reach = needles.iter().map(Needle::reach).max().unwrap_or(0);
-        let may_match = self.data.verify_and_search(granule, reach, |text| {
+        let may_match = self.data.any_window(granule, reach, |text| {
             needles.len() > MOST_NEEDLES || needles.iter().any(|needle| needle.may_be_in(text))
         })?;
         let before = self.found.matches;
         if may_match {
+            // Once so that no row is written from a wrong offset, and again for a write meanwhile.
+            self.data.verify(granule)?;
             let parsed = self.write_matches(granule.start, granule.end.offset)?;
-            if parsed.checksum != granule.checksum {
-                return Err(Error::REWRITTEN);
-            }
+            granule.must_have(parsed.checksum)?;
         }
         self.found.granules_read += 1;
         self.found.granules_in_vain += u64::from(self.found.matches == before);

@@ -2,6 +2,8 @@
 
 use std::ops::AddAssign;
 
+use crate::error::Error;
+
 /// Where a row may start.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Place {
@@ -26,6 +28,13 @@ pub(crate) struct Granule {
 impl Granule {
     pub(crate) fn bytes(&self) -> u64 {
         self.end.offset - self.start.offset
+    }
+
+    pub(crate) fn must_have(&self, checksum: u64) -> Result<(), Error> {
+        let is_same = checksum == self.checksum;
+        is_same
+            .then_some(())
+            .ok_or(Error::Stale("rewritten or replaced"))
     }
 }
 

@@ -1,6 +1,6 @@
 //! Rules out a granule without parsing it, which is most of what a false positive would cost.
 
-use memchr::memmem::{self, Finder};
+use memchr::memmem::Finder;
 
 use crate::scan::Format;
 
@@ -25,6 +25,7 @@ impl<'a> Needle<'a> {
         if is_json {
             units.extend(String::from_utf8_lossy(part).encode_utf16());
             units.sort_unstable();
+            units.dedup();
         }
         Self {
             finder: Finder::new(part),
@@ -38,14 +39,23 @@ impl<'a> Needle<'a> {
     }
 
     pub(crate) fn may_be_in(&self, text: &[u8]) -> bool {
-        let is_ours = |unit| self.units.binary_search(&unit).is_ok();
-        self.finder.find(text).is_some() || (!self.units.is_empty() && escapes(text).any(is_ours))
+        self.finder.find(text).is_some() || self.may_be_escaped_in(text)
+    }
+
+    fn may_be_escaped_in(&self, text: &[u8]) -> bool {
+        let Some(&highest) = self.units.last() else {
+            return false;
+        };
+        // Most writers escape all that is not ASCII, and most values are ASCII.
+        memchr::memchr_iter(b'\\', text)
+            .filter_map(|at| escaped_unit(&text[at..]))
+            .any(|unit| unit <= highest && self.units.binary_search(&unit).is_ok())
     }
 }
 
-fn escapes(text: &[u8]) -> impl Iterator<Item = u16> {
-    memmem::find_iter(text, br"\u").filter_map(|at| {
-        let digits = text.get(at + 2..at + ESCAPE_BYTES)?;
-        u16::from_str_radix(str::from_utf8(digits).ok()?, 16).ok()
+fn escaped_unit(text: &[u8]) -> Option<u16> {
+    let digits: &[u8; 4] = text.strip_prefix(br"\u")?.first_chunk()?;
+    digits.iter().try_fold(0, |unit, &digit| {
+        Some(unit << 4 | char::from(digit).to_digit(16)? as u16)
     })
 }

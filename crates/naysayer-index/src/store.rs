@@ -1,7 +1,7 @@
 //! The index file, written and read as a stream. `docs/formats/index.md` describes it.
 
 use std::fs::{File, Permissions};
-use std::io::{self, BufReader, BufWriter, Read, Seek, Write};
+use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write};
 use std::path::Path;
 
 use naysayer_filter::Filter;
@@ -64,7 +64,8 @@ impl<'a> Writer<'a> {
         ];
         self.output
             .write_all(words.map(u64::to_le_bytes).as_flattened())?;
-        filter.write_to(&mut self.output)
+        // A filter has a checksum of its own, and each search would pay for a second.
+        filter.write_to(self.output.bypass())
     }
 
     /// Puts the index in place in one step, and returns its length. Of two builds at once the later
@@ -97,6 +98,7 @@ pub(crate) struct Reader {
     pub(crate) manifest: Manifest,
     pub(crate) bytes: u64,
     place: Place,
+    granules: u64,
 }
 
 impl Reader {
@@ -122,6 +124,7 @@ impl Reader {
             manifest: serde_json::from_slice(&manifest).map_err(|_| Error::Damaged)?,
             bytes,
             place: Place::START,
+            granules: 0,
         })
     }
 
@@ -129,7 +132,8 @@ impl Reader {
         let (start, offset) = (self.place, self.input.word()?);
         if offset == NO_MORE_GRANULES {
             self.input.check()?;
-            require(self.input.0.passed() == self.bytes)?;
+            let rest = self.input.0.bypass().fill_buf().map_err(Error::loading)?;
+            require(rest.is_empty())?;
             return Ok(None);
         }
         let line = self.input.word()?;
@@ -156,7 +160,10 @@ impl Reader {
             checksum,
             counts,
         };
-        let filter = Filter::read_within(&mut self.input.0, self.bytes).map_err(Error::loading)?;
+        let filter = Filter::read_within(self.input.0.bypass(), self.bytes);
+        let filter = filter.map_err(Error::loading)?;
+        require(filter.seed() == self.granules)?;
+        self.granules += 1;
         Ok(Some((granule, filter)))
     }
 }
@@ -174,7 +181,7 @@ impl Input {
         self.array().map(u64::from_le_bytes)
     }
 
-    /// Reads the checksum of everything before it.
+    /// Reads the checksum of everything before it but the filters.
     fn check(&mut self) -> Result<(), Error> {
         require(self.0.checksum() == self.word()?)
     }

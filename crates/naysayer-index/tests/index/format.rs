@@ -45,6 +45,15 @@ fn version_1_is_still_written() {
 }
 
 #[test]
+fn the_checksums_are_as_documented() {
+    let mut index = GOLDEN.to_vec();
+    index[manifest_end(GOLDEN).unwrap()] ^= 1;
+    index[GOLDEN.len() - 1] ^= 1;
+    repair_checksums(&mut index).unwrap();
+    assert_eq!(index, GOLDEN);
+}
+
+#[test]
 fn a_later_version_is_refused_by_its_number() {
     let mut index = GOLDEN.to_vec();
     index[8] = 2;

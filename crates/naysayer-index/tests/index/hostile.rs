@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::Path;
 
+use naysayer_filter::Filter;
 use naysayer_index::{Index, Settings};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -15,17 +16,24 @@ pub(crate) fn manifest_end(index: &[u8]) -> Option<usize> {
     Some(16 + length as usize)
 }
 
-/// Makes the checksums right, so that the checks behind them are reached.
-pub(crate) fn repair_checksums(index: &mut [u8]) {
-    for end in [manifest_end(index), index.len().checked_sub(8)]
-        .into_iter()
-        .flatten()
-    {
-        if end + 8 <= index.len() {
-            let checksum = xxh3_64(&index[..end]);
-            index[end..end + 8].copy_from_slice(&checksum.to_le_bytes());
-        }
+/// The bytes of a granule's entry before its filter.
+pub(crate) const FIELD_BYTES: usize = 72;
+
+/// Makes the index's own checksums right, so that the checks behind them are reached.
+pub(crate) fn repair_checksums(index: &mut [u8]) -> Option<()> {
+    let mut at = manifest_end(index)?;
+    let checksum = xxh3_64(index.get(..at)?);
+    *index[at..].first_chunk_mut()? = checksum.to_le_bytes();
+    at += 8;
+    let mut covered = index[..at].to_vec();
+    while *index.get(at..)?.first_chunk()? != [0; 8] {
+        covered.extend(index.get(at..at + FIELD_BYTES)?);
+        at += FIELD_BYTES;
+        at += Filter::read_from(&index[at..]).ok()?.stored_len() as usize;
     }
+    covered.extend([0; 8]);
+    *index[at + 8..].first_chunk_mut()? = xxh3_64(&covered).to_le_bytes();
+    Some(())
 }
 
 /// Searches with `bytes` for an index and builds on them, and says whether the search took them.

@@ -26,7 +26,7 @@ fn a_million_unique_values_at_the_defaults() {
     let stored = std::fs::read(site.index.path()).unwrap();
     let mut entries = crate::entries(&stored);
     for granule in 0..123 {
-        entries = &entries[72..];
+        entries = &entries[crate::hostile::FIELD_BYTES..];
         let filter = naysayer_filter::Filter::read_from(&mut entries).unwrap();
         let elsewhere = (0..searches)
             .map(|search| search * 250)
