@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use tokio::time::Instant;
@@ -34,6 +35,14 @@ pub trait Source: Send + Sync + 'static {
     async fn estimate_rows(&self) -> Result<Option<u64>, BoxError> {
         Ok(None)
     }
+
+    /// How often to [describe](Self::describe) the table again, if no feed would notice that it had
+    /// been replaced.
+    ///
+    /// Another fingerprint or a [`Gap`](crate::feed::Gap) then ends the filter, and the guard scans.
+    fn recheck_interval(&self) -> Option<Duration> {
+        None
+    }
 }
 
 #[async_trait]
@@ -52,6 +61,10 @@ impl<S: Source + ?Sized> Source for Arc<S> {
 
     async fn estimate_rows(&self) -> Result<Option<u64>, BoxError> {
         (**self).estimate_rows().await
+    }
+
+    fn recheck_interval(&self) -> Option<Duration> {
+        (**self).recheck_interval()
     }
 }
 

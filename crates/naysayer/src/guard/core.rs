@@ -73,7 +73,7 @@ pub(crate) struct Activity {
 pub(crate) struct Core {
     pub(crate) settings: Settings,
     pub(crate) format: KeyFormat,
-    pub(crate) source: Box<dyn Source>,
+    pub(crate) source: Arc<dyn Source>,
     pub(crate) feed: Box<dyn Feed>,
     pub(crate) unique: AtomicBool,
     pub(crate) key_changed: AtomicBool,
@@ -103,7 +103,7 @@ impl Core {
     ) -> Self {
         Self {
             format: description.key.clone(),
-            source,
+            source: source.into(),
             feed,
             unique: description.unique.into(),
             key_changed: false.into(),
