@@ -10,7 +10,7 @@ use naysayer_server::config::{GuardConfig, Secret, values};
 #[derive(clap::Args)]
 #[command(next_help_heading = "Table")]
 pub(crate) struct SourceArgs {
-    /// The database, as sqlite:PATH or postgres://USER@HOST/DATABASE. ${NAME} stands for that environment variable
+    /// The database, as sqlite:PATH, postgres://USER@HOST/DATABASE or cql://HOST/KEYSPACE. ${NAME} stands for that environment variable
     #[arg(long, value_name = "URL", requires = "table")]
     source: Option<String>,
     /// The table to guard

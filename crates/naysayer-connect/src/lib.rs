@@ -18,6 +18,8 @@
 //! # }
 //! ```
 
+#[cfg(feature = "cql")]
+mod cql;
 #[cfg(any(feature = "jetstream", feature = "kafka"))]
 mod events;
 mod feed;
@@ -37,7 +39,9 @@ use naysayer::{BoxError, Feed, Source, async_trait};
 pub use crate::feed::{FeedOptions, Messages, feed};
 pub use crate::table::Table;
 
-/// A table in a database that has a change log of its own. Its rows are JSON objects.
+/// A table in a database, and that database's change log. Its rows are JSON objects.
+///
+/// Cassandra and ScyllaDB need another feed. Their own fails to be set up or opened, and says so.
 #[async_trait]
 pub trait Connector: Source + Feed {
     /// The SQL that [`setup`](Self::setup) would run, or `None` if the feed has what it needs.
@@ -51,7 +55,8 @@ pub trait Connector: Source + Feed {
     async fn teardown(&self) -> Result<Vec<String>, BoxError>;
 }
 
-/// Connects to the database at `url`, which is `sqlite:PATH` or `postgres://USER@HOST/DATABASE`.
+/// Connects to the database at `url`, which is `sqlite:PATH`, `postgres://USER@HOST/DATABASE` or
+/// `cql://HOST/KEYSPACE`.
 ///
 /// The table is not looked at until it is needed, so that one that is gone can still be torn down.
 ///
@@ -66,13 +71,15 @@ pub async fn connect(url: &str, table: Table) -> Result<Arc<dyn Connector>, BoxE
         Some(("postgres" | "postgresql", rest)) => {
             Ok(Arc::new(postgres::Postgres::open(rest, table).await?))
         }
+        #[cfg(feature = "cql")]
+        Some(("cql", rest)) => Ok(Arc::new(cql::Cql::open(rest, table).await?)),
         // The rest of the URL may hold a password.
         Some((scheme, _)) => Err(format!("unknown kind of source \"{scheme}:\"; {KINDS}").into()),
         None => Err(format!("the source does not say what kind it is; {KINDS}").into()),
     }
 }
 
-const KINDS: &str = "write sqlite:PATH or postgres://USER@HOST/DATABASE";
+const KINDS: &str = "write sqlite:PATH, postgres://USER@HOST/DATABASE or cql://HOST/KEYSPACE";
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/library.md")]

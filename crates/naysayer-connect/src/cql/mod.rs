@@ -1,0 +1,94 @@
+//! Cassandra and ScyllaDB. They are a source only: the feed has to come from elsewhere.
+
+mod address;
+mod catalog;
+mod cluster;
+mod error;
+mod estimate;
+mod load;
+mod ring;
+mod scan;
+mod shape;
+mod subject;
+mod tls;
+mod tunnel;
+mod values;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use naysayer::feed::{Context, Subscription};
+use naysayer::source::{Description, Load, Scan, ScanComplete};
+use naysayer::{BoxError, Feed, Row, Source, async_trait};
+
+use self::address::Address;
+use self::catalog::TableName;
+use self::cluster::Cluster;
+use self::error::Error;
+use self::subject::Subject;
+use crate::{Connector, Table};
+
+const NO_FEED: &str = "Cassandra and ScyllaDB have no log that a guard can follow, so name a feed: \
+                       jetstream+wss://HOST, kafka://HOST/TOPIC, or app if the application announces \
+                       its writes";
+
+pub(crate) struct Cql(Arc<Subject>);
+
+impl Cql {
+    /// `url` is what follows the scheme's colon.
+    pub(crate) async fn open(url: &str, table: Table) -> Result<Self, BoxError> {
+        let address = Address::parse(url)?;
+        let name = TableName::parse(&table.name, address.keyspace.as_deref())?;
+        let cluster = Cluster::connect(address, &name.keyspace).await?;
+        Ok(Self(Arc::new(Subject::new(cluster, name, table).await?)))
+    }
+}
+
+#[async_trait]
+impl Source for Cql {
+    async fn describe(&self) -> Result<Description, BoxError> {
+        let prepared = self.0.refresh().await.map_err(Error::for_guard)?;
+        Ok(Description::new(prepared.shape.format.clone())
+            .unique(prepared.shape.unique)
+            .fingerprint(prepared.shape.fingerprint()))
+    }
+
+    async fn load(&self, load: Load) -> Result<Vec<Option<Row>>, BoxError> {
+        Ok(load::run(&self.0, &load).await?)
+    }
+
+    async fn scan(&self, scan: Scan) -> Result<ScanComplete, BoxError> {
+        scan::run(&self.0, scan.sink()).await?;
+        Ok(scan.complete())
+    }
+
+    async fn estimate_rows(&self) -> Result<Option<u64>, BoxError> {
+        Ok(Some(estimate::keys(&self.0).await?))
+    }
+
+    fn recheck_interval(&self) -> Option<Duration> {
+        Some(Duration::from_secs(1))
+    }
+}
+
+#[async_trait]
+impl Feed for Cql {
+    async fn open(&self, _: &Context) -> Result<Subscription, BoxError> {
+        Err(NO_FEED.into())
+    }
+}
+
+#[async_trait]
+impl Connector for Cql {
+    async fn missing_setup(&self) -> Result<Option<String>, BoxError> {
+        Err(NO_FEED.into())
+    }
+
+    async fn setup(&self) -> Result<(), BoxError> {
+        Err(NO_FEED.into())
+    }
+
+    async fn teardown(&self) -> Result<Vec<String>, BoxError> {
+        Ok(Vec::new())
+    }
+}

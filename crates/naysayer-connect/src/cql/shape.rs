@@ -1,0 +1,137 @@
+//! Whether a table can be guarded, by which columns, and with what CQL.
+
+use naysayer::key::KeyFormat;
+
+use super::catalog::{Catalog, Column, Role, list, quote};
+use super::error::{Error, refuse};
+use super::values::{Form, PartType};
+
+/// A table that can be scanned and looked up in.
+pub(super) struct Shape {
+    pub(super) catalog: Catalog,
+    pub(super) key: Vec<(Column, PartType)>,
+    pub(super) served: Vec<(Column, Form)>,
+    pub(super) format: KeyFormat,
+    pub(super) unique: bool,
+}
+
+impl Shape {
+    pub(super) fn new(catalog: Catalog, key: &[String], served: &[String]) -> Result<Self, Error> {
+        let primary: Vec<_> = catalog.primary_key().collect();
+        let key = find_columns(&catalog, key, &primary)?;
+        check_addresses_rows(&catalog, &key)?;
+        let served = find_columns(&catalog, served, &key)?.into_iter();
+        let served = served.map(|column| (column.clone(), Form::of(&column.cql_type)));
+        let key = key
+            .into_iter()
+            .map(|column| Ok((column.clone(), part_type(column)?)));
+        let key = key.collect::<Result<Vec<_>, Error>>()?;
+        Ok(Self {
+            format: KeyFormat::new(
+                key.iter()
+                    .map(|(column, part)| (&column.name, part.key_type())),
+            ),
+            unique: key.len() == primary.len(),
+            served: served.collect(),
+            key,
+            catalog,
+        })
+    }
+
+    pub(super) fn fingerprint(&self) -> Vec<u8> {
+        let names = format!("cql\0{}\0{}\0", self.catalog.name, self.key_list());
+        [names.as_bytes(), &self.catalog.id].concat()
+    }
+
+    /// Selects the key of each row whose token is above one value and at most another.
+    pub(super) fn scan(&self) -> String {
+        let partition = self.catalog.primary_key();
+        let partition = list(partition.filter(|column| column.role == Role::Partition));
+        let by_partition = (self.key.iter()).all(|(column, _)| column.role == Role::Partition);
+        let distinct = if by_partition && !self.unique {
+            "DISTINCT "
+        } else {
+            ""
+        };
+        format!(
+            "SELECT {distinct}{} FROM {} WHERE token({partition}) > ? AND token({partition}) <= ?",
+            self.key_list(),
+            self.catalog.name,
+        )
+    }
+
+    /// Selects one row by its key: the key's columns, and then any that are served.
+    pub(super) fn lookup(&self, wants_row: bool) -> String {
+        let served = self.served.iter().filter(|_| wants_row);
+        let served =
+            served.map(|(column, form)| format!(", {}", form.selector(&quote(&column.name))));
+        let conditions =
+            (self.key.iter()).map(|(column, _)| format!("{} = ?", quote(&column.name)));
+        format!(
+            "SELECT {}{} FROM {} WHERE {} LIMIT 1",
+            self.key_list(),
+            served.collect::<String>(),
+            self.catalog.name,
+            conditions.collect::<Vec<_>>().join(" AND "),
+        )
+    }
+
+    fn key_list(&self) -> String {
+        list(self.key.iter().map(|(column, _)| column))
+    }
+}
+
+fn find_columns<'a>(
+    catalog: &'a Catalog,
+    names: &[String],
+    default: &[&'a Column],
+) -> Result<Vec<&'a Column>, Error> {
+    if names.is_empty() {
+        return Ok(default.to_vec());
+    }
+    let mut found = Vec::new();
+    for name in names {
+        let column = catalog.column(name)?;
+        if found.contains(&column) {
+            refuse!("the column {} is named twice", column.name);
+        }
+        found.push(column);
+    }
+    Ok(found)
+}
+
+/// Any other key could only be looked up by filtering a whole partition or table.
+fn check_addresses_rows(catalog: &Catalog, key: &[&Column]) -> Result<(), Error> {
+    let (leading, rest): (Vec<_>, Vec<_>) =
+        (catalog.primary_key().enumerate()).partition(|(place, _)| *place < key.len());
+    let is_prefix =
+        leading.len() == key.len() && leading.iter().all(|(_, column)| key.contains(column));
+    if is_prefix
+        && rest
+            .iter()
+            .all(|(_, column)| column.role == Role::Clustering)
+    {
+        return Ok(());
+    }
+    refuse!(
+        "{} cannot be looked up by ({}): a key has to be the whole partition key and any leading \
+         clustering columns, and the primary key is ({})",
+        catalog.name,
+        list(key.iter().copied()),
+        list(catalog.primary_key()),
+    )
+}
+
+fn part_type(column: &Column) -> Result<PartType, Error> {
+    let Column { name, cql_type, .. } = column;
+    if column.masked {
+        refuse!("the key column {name} is masked, so a scan might not see its real values");
+    }
+    let Some(part_type) = PartType::of(cql_type) else {
+        refuse!(
+            "the key column {name} is of type {cql_type}; a key is made of tinyint, smallint, int, \
+             bigint, ascii, text, blob, uuid and timeuuid columns"
+        );
+    };
+    Ok(part_type)
+}
