@@ -1,11 +1,15 @@
 //! The CQL source against real Cassandra. `scripts/integration cassandra` runs these.
 
-#![cfg(all(unix, feature = "cql"))]
+#![cfg(all(unix, feature = "cql", feature = "jetstream"))]
 
 mod keys;
 mod login;
 mod node;
 mod outage;
+mod race;
 mod scans;
 mod schema;
+#[allow(dead_code, reason = "shared with the feed's tests")]
+#[path = "../jetstream/stand_in.rs"]
+mod stand_in;
 mod support;

@@ -59,7 +59,7 @@ async fn a_node_killed_during_a_scan_gives_errors_and_then_a_complete_filter() {
     until(async || matches!(guard.exists(0).await, Ok(true))).await;
     let counters = guard.status().counters;
     assert_eq!(
-        (counters.scans, counters.failed_builds),
+        (counters.scans, counters.build_failures),
         (1, 0),
         "the scan went on from where it was"
     );
