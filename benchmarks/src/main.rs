@@ -2,6 +2,7 @@
 
 mod binary;
 mod cache;
+mod cql;
 mod filter;
 mod guard;
 mod measure;
@@ -38,6 +39,7 @@ enum Suite {
     Replay,
     Server,
     Postgres,
+    Cql,
 }
 
 fn main() -> ExitCode {
@@ -49,6 +51,7 @@ fn main() -> ExitCode {
         Suite::Guard => guard::run(&mut report),
         Suite::Restart => guard::restart::run(&mut report),
         Suite::Postgres => postgres::run(&mut report),
+        Suite::Cql => cql::run(&mut report),
         Suite::Replay => replay::run(&mut report),
         Suite::Server => server::run(&mut report),
     });
