@@ -4,6 +4,8 @@ use std::io::{self, IsTerminal, Write};
 
 use indicatif::MultiProgress;
 use tracing::level_filters::LevelFilter;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Log")]
@@ -33,10 +35,18 @@ impl LogFlags {
             .with_target(false)
             .log_internal_errors(false)
             .with_writer(move || writer.clone());
+        let mut targets = Targets::new().with_default(self.log_level);
+        if self.log_level < LevelFilter::DEBUG {
+            // The CQL driver reports every connection, and repeats each error that it returns.
+            targets = targets.with_target("scylla", LevelFilter::OFF);
+        }
         match self.log_format {
-            Format::Text if is_watched => log.init(),
-            Format::Text => log.with_ansi(false).init(),
-            Format::Json => log.json().flatten_event(true).with_span_list(false).init(),
+            Format::Text if is_watched => log.finish().with(targets).init(),
+            Format::Text => log.with_ansi(false).finish().with(targets).init(),
+            Format::Json => {
+                let log = log.json().flatten_event(true).with_span_list(false);
+                log.finish().with(targets).init();
+            }
         }
         bars
     }
