@@ -99,28 +99,33 @@ fn read_page(
     }
 
     let after = cursor.as_ref().map_or(&[][..], |cursor| &cursor.after);
-    let (query, cursor_columns) = query(&shape, !after.is_empty());
-    let mut statement = view.connection.prepare_cached(&query)?;
-    let mut rows = statement.query(params_from_iter(after.iter().map(Stored::as_parameter)))?;
     let (mut keyless_rows, mut next) = (0, None);
     keys.clear();
-    while let Some(row) = rows.next()? {
-        if !push_key(&mut keys, &shape.format, row) {
-            let is_null = |index| matches!(row.get_ref(index), Ok(ValueRef::Null));
-            keyless_rows += u64::from(!(0..shape.format.columns().len()).any(is_null));
-        } else if keys.len() >= PAGE_ROWS || keys.size_in_bytes() >= PAGE_BYTES {
-            if shape.order.is_none() {
-                sink.add(&keys).map_err(Error::Other)?;
-                keys.clear();
-                continue;
+    // With the order (a, b), the rows with this `a` and a later `b` come first, then those with a
+    // later `a`. SQLite would test the simpler `(a, b) > (?, ?)` again on every row.
+    'page: for bound in (after.len().min(1)..=after.len()).rev() {
+        let (query, cursor_columns) = query(&shape, bound);
+        let mut statement = view.connection.prepare_cached(&query)?;
+        let parameters = after[..bound].iter().map(Stored::as_parameter);
+        let mut rows = statement.query(params_from_iter(parameters))?;
+        while let Some(row) = rows.next()? {
+            if !push_key(&mut keys, &shape.format, row) {
+                let is_null = |index| matches!(row.get_ref(index), Ok(ValueRef::Null));
+                keyless_rows += u64::from(!(0..shape.format.columns().len()).any(is_null));
+            } else if keys.len() >= PAGE_ROWS || keys.size_in_bytes() >= PAGE_BYTES {
+                if shape.order.is_none() {
+                    sink.add(&keys).map_err(Error::Other)?;
+                    keys.clear();
+                    continue;
+                }
+                // The row has a key, so none of these is NULL, and comparisons with them are decided.
+                let after = cursor_columns
+                    .iter()
+                    .map(|&index| Stored::new(row.get_ref(index)?));
+                let after = after.collect::<Result<_, _>>()?;
+                next = Some(Cursor { database, after });
+                break 'page;
             }
-            // The row has a key, so none of these is NULL, and comparisons with them are decided.
-            let after = cursor_columns
-                .iter()
-                .map(|&index| Stored::new(row.get_ref(index)?));
-            let after = after.collect::<Result<_, _>>()?;
-            next = Some(Cursor { database, after });
-            break;
         }
     }
     Ok(Page {
@@ -131,7 +136,10 @@ fn read_page(
 }
 
 /// Selects the key's columns first. Also returns where the order's columns are among those selected.
-fn query(shape: &Shape, has_cursor: bool) -> (String, Vec<usize>) {
+///
+/// The query takes values for the order's first `bound` columns. Its rows are past the last of those,
+/// and equal to the others.
+fn query(shape: &Shape, bound: usize) -> (String, Vec<usize>) {
     let mut selected: Vec<_> = shape.key_names().collect();
     let (mut tail, mut cursor_columns) = (String::new(), Vec::new());
     if let Some(Order {
@@ -151,12 +159,12 @@ fn query(shape: &Shape, has_cursor: bool) -> (String, Vec<usize>) {
         } else {
             (">", "")
         };
-        let each = |suffix| list(columns.iter().map(|name| quote(name) + suffix), ", ");
-        if has_cursor {
-            let parameters = vec!["?"; columns.len()].join(", ");
-            tail = format!(" WHERE ({}) {beyond} ({parameters})", each(""));
+        if bound > 0 {
+            let fixed = list(columns[..bound].iter().map(|name| quote(name)), " = ? AND ");
+            tail = format!(" WHERE {fixed} {beyond} ?");
         }
-        tail += &format!(" ORDER BY {}", each(direction));
+        let order = list(columns.iter().map(|name| quote(name) + direction), ", ");
+        tail += &format!(" ORDER BY {order}");
     }
     let selected = list(selected.into_iter().map(quote), ", ");
     (
@@ -210,20 +218,20 @@ mod tests {
                 .execute_batch(&format!("CREATE TABLE t {schema}"))
                 .unwrap();
             let shape = Shape::read(&connection, &Table::new("t").key(["a", "b"])).unwrap();
-            let (page, cursor) = query(&shape, true);
-            assert_eq!(page.split_once("ORDER BY ").map(|(_, order)| order), order);
+            let (first, cursor) = query(&shape, 0);
+            assert_eq!(first.split_once("ORDER BY ").map(|(_, order)| order), order);
 
-            let mut explain = connection
-                .prepare(&format!("EXPLAIN QUERY PLAN {page}"))
-                .unwrap();
-            let plan =
-                explain.query_map(params_from_iter(cursor.iter().map(|_| 0)), |row| row.get(3));
-            let plan: Vec<String> = plan.unwrap().map(Result::unwrap).collect();
-            let expected = if order.is_some() { "SEARCH" } else { "SCAN" };
-            assert!(
-                matches!(&plan[..], [step] if step.starts_with(expected)),
-                "{schema}: {plan:?}"
-            );
+            for bound in 0..=cursor.len() {
+                let explain = format!("EXPLAIN QUERY PLAN {}", query(&shape, bound).0);
+                let mut explain = connection.prepare(&explain).unwrap();
+                let plan = explain.query_map(params_from_iter(vec![0; bound]), |row| row.get(3));
+                let plan: Vec<String> = plan.unwrap().map(Result::unwrap).collect();
+                let expected = if bound > 0 { "SEARCH" } else { "SCAN" };
+                assert!(
+                    matches!(&plan[..], [step] if step.starts_with(expected)),
+                    "{schema}: {plan:?}"
+                );
+            }
         }
     }
 }
