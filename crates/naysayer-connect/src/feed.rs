@@ -116,6 +116,9 @@ pub fn feed(url: &str, options: FeedOptions) -> Result<Arc<dyn Feed>, BoxError> 
         Some(("jetstream+wss" | "jetstream+ws", _)) => {
             Err("this build lacks the jetstream feature of naysayer-connect".into())
         }
+        #[cfg(feature = "kafka")]
+        Some(("kafka", rest)) => Ok(Arc::new(crate::kafka::Kafka::new(rest, options)?)),
+        #[cfg(not(feature = "kafka"))]
         Some(("kafka", _)) => Err("this build has no Kafka support; in Naysayer's source, run: \
                                    cargo install --locked --path crates/naysayer-cli --features kafka"
             .into()),

@@ -104,6 +104,17 @@ pub(crate) struct Fences {
 }
 
 impl Fences {
+    /// Waits until there is one to [`take`](Self::take). It is safe to cancel.
+    #[cfg(feature = "kafka")]
+    pub(crate) async fn due(&mut self, time: WallTime) {
+        if self.oldest.is_none() {
+            self.oldest = self.queue.recv().await;
+        }
+        if self.oldest.as_ref().is_none_or(|(_, began)| *began > time) {
+            std::future::pending().await
+        }
+    }
+
     /// Takes a fence that began no later than `time`.
     pub(crate) fn take(&mut self, time: WallTime) -> Option<Fence> {
         self.oldest = self.oldest.take().or_else(|| self.queue.try_recv().ok());

@@ -1,0 +1,134 @@
+//! A Kafka topic of Debezium's change events, or of rows as JSON.
+//!
+//! Every guard needs every key, so it reads all partitions itself, in no consumer group, and keeps
+//! its offsets in its snapshot. A message whose key cannot be read is a gap, since unlike a record on
+//! Jetstream it stands for a row that is in the table.
+
+mod address;
+mod client;
+mod connection;
+mod describe;
+mod heartbeats;
+mod message;
+mod position;
+mod reader;
+
+use std::sync::{Arc, Once};
+use std::time::Duration;
+
+use naysayer::feed::{Context, Gap, Subscription};
+use naysayer::key::KeyFormat;
+use naysayer::{BoxError, Feed, async_trait};
+
+use self::address::{Address, is_topic};
+use self::message::Rows;
+use self::position::Position;
+use self::reader::Reader;
+use crate::events::RESCAN_INTERVAL;
+use crate::events::follow::subscribe;
+use crate::events::mapping::Mapping;
+use crate::{FeedOptions, Messages};
+
+const LEAST_PATIENCE: Duration = Duration::from_secs(10);
+
+pub(crate) struct Kafka {
+    settings: Arc<Settings>,
+    warned: Once,
+}
+
+struct Settings {
+    address: Address,
+    heartbeat: Heartbeat,
+    options: FeedOptions,
+}
+
+/// Where the producer's heartbeats are.
+enum Heartbeat {
+    Absent,
+    OwnTopic(String),
+    /// Among the table's own messages.
+    EachPartition,
+}
+
+impl Kafka {
+    /// `url` is what follows `kafka://`.
+    pub(crate) fn new(url: &str, options: FeedOptions) -> Result<Self, BoxError> {
+        let address = Address::parse(url)?;
+        if options.collection.is_some() {
+            return Err("collection is a setting of Jetstream feeds".into());
+        }
+        let heartbeat = match &options.heartbeat {
+            None => Heartbeat::Absent,
+            Some(topic) if *topic == address.topic => Heartbeat::EachPartition,
+            Some(topic) if is_topic(topic) => Heartbeat::OwnTopic(topic.clone()),
+            Some(other) => {
+                return Err(format!("the heartbeat {other:?} is not a topic's name").into());
+            }
+        };
+        Ok(Self {
+            settings: Arc::new(Settings {
+                address,
+                heartbeat,
+                options,
+            }),
+            warned: Once::new(),
+        })
+    }
+
+    fn reader(&self, context: &Context) -> Result<Reader, BoxError> {
+        let Settings {
+            address,
+            heartbeat,
+            options,
+        } = &*self.settings;
+        if matches!(heartbeat, Heartbeat::Absent) {
+            self.warned.call_once(|| {
+                tracing::warn!(
+                    "the feed has no heartbeat: if the topic's producer stops, new rows will be \
+                     answered as absent"
+                );
+            });
+        }
+        let mapping = Mapping::new(&options.fields, context.key_format())?;
+        let messages = options.messages.unwrap_or_default();
+        let kind = match messages {
+            Messages::Debezium => "debezium",
+            Messages::Json => "json",
+        };
+        Ok(Reader {
+            settings: Arc::clone(&self.settings),
+            fingerprint: mapping.fingerprint(&[&address.topic, kind]),
+            rows: Rows { messages, mapping },
+            patience: LEAST_PATIENCE.max(context.max_lag() * 5),
+            position: None,
+        })
+    }
+}
+
+#[async_trait]
+impl Feed for Kafka {
+    fn check_key(&self, key: &KeyFormat) -> Result<(), BoxError> {
+        Mapping::new(&self.settings.options.fields, key).map(drop)
+    }
+
+    async fn open(&self, context: &Context) -> Result<Subscription, BoxError> {
+        subscribe(self.reader(context)?).await
+    }
+
+    async fn resume(&self, context: &Context, position: &[u8]) -> Result<Subscription, BoxError> {
+        let saved = Position::decode(position)
+            .ok_or_else(|| Gap::new("its position is not one that this release wrote for Kafka"))?;
+        let mut reader = self.reader(context)?;
+        if reader.fingerprint != saved.fingerprint {
+            return Err(
+                Gap::new("its offsets are of another topic, kind of message or fields").into(),
+            );
+        }
+        reader.position = Some(saved);
+        subscribe(reader).await
+    }
+
+    fn rescan_interval(&self) -> Option<Duration> {
+        Some(RESCAN_INTERVAL)
+    }
+}

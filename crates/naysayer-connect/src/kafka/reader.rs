@@ -1,0 +1,252 @@
+//! Applies messages, and passes a fence once each partition is read to where it ended after it.
+
+use std::collections::VecDeque;
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use naysayer::BoxError;
+use naysayer::feed::{Changes, Fence, Gap};
+use rdkafka::consumer::Consumer as _;
+use rdkafka::message::BorrowedMessage;
+use rdkafka::{Message, Offset};
+use tokio::task::coop::consume_budget;
+use tokio::task::{JoinSet, spawn_blocking};
+use tokio::time::{Instant, MissedTickBehavior, interval};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use super::client::{self, Consumer, Prober};
+use super::connection::{Connection, check_identity};
+use super::describe::Topic;
+use super::heartbeats::Heartbeats;
+use super::message::{self, Rows};
+use super::position::{Position, Witness};
+use super::{Heartbeat, Settings};
+use crate::events::follow::{Fences, Stream};
+
+/// How often waiting fences are compared with the position.
+const SETTLE_INTERVAL: Duration = Duration::from_millis(10);
+/// Far behind the topic, older fences than these are of no use.
+const WAITING_PROBES: usize = 64;
+/// A witness that is gone with nothing after it shows only by never arriving.
+const WITNESS_TIMEOUT: Duration = Duration::from_secs(60);
+
+pub(super) struct Reader {
+    pub(super) settings: Arc<Settings>,
+    pub(super) rows: Rows,
+    pub(super) fingerprint: u64,
+    /// How long heartbeats may stand still.
+    pub(super) patience: Duration,
+    pub(super) position: Option<Position>,
+}
+
+impl Stream for Reader {
+    type Connection = Connection;
+
+    async fn connect(&mut self) -> Result<Connection, BoxError> {
+        let (settings, fingerprint, saved) = (
+            Arc::clone(&self.settings),
+            self.fingerprint,
+            self.position.clone(),
+        );
+        spawn_blocking(move || Connection::open(&settings, fingerprint, saved)).await?
+    }
+
+    async fn read(
+        &mut self,
+        mut connection: Connection,
+        changes: &Changes,
+        fences: &mut Fences,
+    ) -> Result<Infallible, BoxError> {
+        loop {
+            let lanes = match self.settings.heartbeat {
+                Heartbeat::Absent => 0,
+                Heartbeat::OwnTopic(_) => 1,
+                Heartbeat::EachPartition => connection.unproven.len(),
+            };
+            let mut session = Session {
+                settings: &self.settings,
+                rows: &mut self.rows,
+                changes,
+                position: self.position.insert(connection.position),
+                unproven: connection.unproven,
+                heartbeats: Heartbeats::new(lanes),
+                waiting: VecDeque::new(),
+            };
+            session
+                .run(
+                    connection.consumer,
+                    connection.prober,
+                    fences,
+                    self.patience,
+                )
+                .await?;
+            tracing::info!("the topic has new partitions");
+            connection = self.connect().await?;
+        }
+    }
+}
+
+/// What the brokers said after some fences began.
+struct Probe {
+    fences: Vec<Fence>,
+    ends: Vec<i64>,
+    topic: Topic,
+}
+
+/// The reading of one connection.
+struct Session<'a> {
+    settings: &'a Settings,
+    rows: &'a mut Rows,
+    changes: &'a Changes,
+    position: &'a mut Position,
+    unproven: Vec<bool>,
+    heartbeats: Heartbeats,
+    waiting: VecDeque<Probe>,
+}
+
+impl Session<'_> {
+    /// Returns when the topic has more partitions than this connection reads.
+    async fn run(
+        &mut self,
+        consumer: Consumer,
+        prober: Arc<Prober>,
+        fences: &mut Fences,
+        patience: Duration,
+    ) -> Result<(), BoxError> {
+        let mut probing = JoinSet::<Result<Probe, BoxError>>::new();
+        let (mut settling, mut watching) = (interval(SETTLE_INTERVAL), interval(patience / 4));
+        settling.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let began = Instant::now();
+        loop {
+            let vouched = self.heartbeats.vouched();
+            tokio::select! {
+                biased;
+                Some(probe) = probing.join_next() => {
+                    let probe = probe??;
+                    check_identity(self.position, probe.topic)?;
+                    if probe.topic.partitions > probe.ends.len() {
+                        return Ok(());
+                    }
+                    self.waiting.truncate(WAITING_PROBES);
+                    self.waiting.push_front(probe);
+                }
+                () = fences.due(vouched), if probing.is_empty() => {
+                    let due = std::iter::from_fn(|| fences.take(vouched)).collect();
+                    probing.spawn_blocking(self.probe(Arc::clone(&prober), due));
+                }
+                _ = settling.tick(), if !self.waiting.is_empty() => self.settle(&consumer, fences)?,
+                _ = watching.tick() => {
+                    self.heartbeats.check_alive(patience)?;
+                    let unproven = self.unproven.iter().position(|&unproven| unproven);
+                    if let Some(number) = unproven.filter(|_| began.elapsed() > WITNESS_TIMEOUT) {
+                        return Err(lost_witness(number).into());
+                    }
+                }
+                received = consumer.recv() => match received {
+                    Ok(message) => self.receive(&message)?,
+                    Err(error) => client::judge(&consumer, &error)?,
+                },
+            }
+            // A backlog comes from librdkafka's queue, and would keep the thread.
+            consume_budget().await;
+        }
+    }
+
+    fn probe(
+        &self,
+        prober: Arc<Prober>,
+        fences: Vec<Fence>,
+    ) -> impl FnOnce() -> Result<Probe, BoxError> + use<> {
+        let (name, partitions) = (self.settings.address.topic.clone(), self.unproven.len());
+        move || {
+            let ends = prober.edges(&name, partitions, Offset::End)?;
+            // Afterwards, so that the ends are known to be those of the same topic.
+            let topic = prober.describe(&name)?;
+            Ok(Probe {
+                fences,
+                ends,
+                topic,
+            })
+        }
+    }
+
+    fn receive(&mut self, message: &BorrowedMessage<'_>) -> Result<(), BoxError> {
+        let lane = match &self.settings.heartbeat {
+            Heartbeat::OwnTopic(name) if message.topic() == name => Some(0),
+            heartbeat => {
+                self.apply(message)?;
+                matches!(heartbeat, Heartbeat::EachPartition)
+                    .then_some(message.partition() as usize)
+            }
+        };
+        match lane.and_then(|lane| Some((lane, message::time(message.payload()?)?))) {
+            Some((lane, time)) => self.heartbeats.hear(lane, time),
+            None => Ok(()),
+        }
+    }
+
+    fn apply(&mut self, message: &BorrowedMessage<'_>) -> Result<(), Gap> {
+        let (number, offset) = (message.partition() as usize, message.offset());
+        let partition = &mut self.position.partitions[number];
+        let timestamp = message.timestamp().to_millis().unwrap_or(0).cast_unsigned();
+        let digest = xxh3_64_with_seed(message.payload().unwrap_or_default(), timestamp);
+        let witness = Some(Witness { offset, digest });
+        if std::mem::take(&mut self.unproven[number]) && witness != partition.witness {
+            return Err(lost_witness(number));
+        }
+        if offset >= partition.next {
+            if let Err(fault) = self.rows.apply(message.payload(), self.changes) {
+                self.changes.count_unreadable();
+                return Err(Gap::new(format!(
+                    "no key can be read from the message at offset {offset} of partition {number}: {fault}"
+                )));
+            }
+            partition.next = offset + 1;
+        }
+        partition.witness = witness;
+        Ok(())
+    }
+
+    fn settle(&mut self, consumer: &Consumer, fences: &mut Fences) -> Result<(), BoxError> {
+        // The markers that end transactions take up offsets, and only librdkafka sees them.
+        for read in consumer
+            .position()?
+            .elements_for_topic(&self.settings.address.topic)
+        {
+            let (number, Some(next)) = (read.partition() as usize, client::exact(read.offset()))
+            else {
+                continue;
+            };
+            if self.unproven[number] {
+                return Err(lost_witness(number).into());
+            }
+            let partition = &mut self.position.partitions[number];
+            partition.next = partition.next.max(next);
+        }
+        self.changes.checkpoint(&self.position.encode());
+
+        let is_reached = |probe: &Probe| {
+            let read = self
+                .position
+                .partitions
+                .iter()
+                .map(|partition| partition.next);
+            read.zip(&probe.ends).all(|(next, &end)| next >= end)
+        };
+        if !self.unproven.contains(&true)
+            && let Some(newest) = self.waiting.iter().position(is_reached)
+        {
+            let passed = self.waiting.drain(newest..).flat_map(|probe| probe.fences);
+            passed.for_each(|fence| fences.pass(fence));
+        }
+        Ok(())
+    }
+}
+
+fn lost_witness(partition: usize) -> Gap {
+    Gap::new(format!(
+        "the last message that was read from partition {partition} is no longer there, so its log \
+         was cut short, restored or compacted"
+    ))
+}
