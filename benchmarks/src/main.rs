@@ -3,6 +3,7 @@
 mod binary;
 mod cache;
 mod cql;
+mod feeds;
 mod filter;
 mod guard;
 mod measure;
@@ -40,6 +41,7 @@ enum Suite {
     Server,
     Postgres,
     Cql,
+    Feeds,
 }
 
 fn main() -> ExitCode {
@@ -52,6 +54,7 @@ fn main() -> ExitCode {
         Suite::Restart => guard::restart::run(&mut report),
         Suite::Postgres => postgres::run(&mut report),
         Suite::Cql => cql::run(&mut report),
+        Suite::Feeds => feeds::run(&mut report),
         Suite::Replay => replay::run(&mut report),
         Suite::Server => server::run(&mut report),
     });
