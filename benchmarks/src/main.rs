@@ -6,8 +6,10 @@ mod cql;
 mod feeds;
 mod filter;
 mod guard;
+mod index;
 mod measure;
 mod postgres;
+mod process;
 mod replay;
 mod report;
 mod server;
@@ -38,6 +40,7 @@ enum Suite {
     Guard,
     Restart,
     Replay,
+    Index,
     Server,
     Postgres,
     Cql,
@@ -56,6 +59,7 @@ fn main() -> ExitCode {
         Suite::Cql => cql::run(&mut report),
         Suite::Feeds => feeds::run(&mut report),
         Suite::Replay => replay::run(&mut report),
+        Suite::Index => index::run(&mut report),
         Suite::Server => server::run(&mut report),
     });
     match outcome.and_then(|()| report.finish()) {

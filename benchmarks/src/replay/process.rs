@@ -1,30 +1,20 @@
-//! Runs `naysayer replay` as a user would, and finds what it cost.
+//! Runs `naysayer replay` as a user would.
 
-use std::io::Read;
 use std::path::Path;
-use std::process::{Command, Stdio};
-use std::time::Instant;
+use std::process::Command;
 
-pub(super) struct Finished {
-    csv: String,
-    pub(super) seconds: f64,
-    pub(super) cpu_seconds: f64,
-    pub(super) peak_mib: f64,
-}
+use crate::process::{self, Finished};
 
 impl Finished {
-    /// Each row's policy, capacity and hits.
+    /// A replay's rows: each one's policy, capacity and hits.
     pub(super) fn rows(&self) -> impl Iterator<Item = [&str; 3]> {
-        self.csv.lines().skip(1).map(|row| {
+        self.stdout.lines().skip(1).map(|row| {
             let cells: Vec<&str> = row.split(',').collect();
             [cells[0], cells[1], cells[3]]
         })
     }
 }
 
-/// Panics if the command fails, since then there is nothing to time.
-#[expect(unsafe_code, reason = "only wait4 gives one child's peak memory")]
-#[expect(clippy::zombie_processes, reason = "wait4 reaps it")]
 pub(super) fn replay(naysayer: &Path, trace: &Path, flags: &str) -> Finished {
     let mut command = Command::new(naysayer);
     command
@@ -32,33 +22,5 @@ pub(super) fn replay(naysayer: &Path, trace: &Path, flags: &str) -> Finished {
         .arg(trace)
         .args(["--format", "csv"])
         .args(flags.split_whitespace());
-    let start = Instant::now();
-    let mut child = command
-        .stdout(Stdio::piped())
-        .spawn()
-        .expect("naysayer starts");
-    let mut csv = String::new();
-    let mut stdout = child.stdout.take().expect("it is piped");
-    stdout.read_to_string(&mut csv).expect("it prints text");
-
-    let mut status = -1;
-    // SAFETY: `rusage` holds only integers, so zeroes are valid, and both pointers are to locals.
-    let usage = unsafe {
-        let mut usage = std::mem::zeroed::<libc::rusage>();
-        libc::wait4(child.id() as libc::pid_t, &mut status, 0, &mut usage);
-        usage
-    };
-    assert_eq!(status, 0, "{command:?} failed");
-    let seconds = |time: libc::timeval| time.tv_sec as f64 + time.tv_usec as f64 / 1e6;
-    let units_per_mib = if cfg!(target_os = "macos") {
-        1 << 20
-    } else {
-        1 << 10
-    };
-    Finished {
-        csv,
-        seconds: start.elapsed().as_secs_f64(),
-        cpu_seconds: seconds(usage.ru_utime) + seconds(usage.ru_stime),
-        peak_mib: usage.ru_maxrss as f64 / f64::from(units_per_mib),
-    }
+    process::run(&mut command)
 }
