@@ -123,6 +123,6 @@ pub fn feed(url: &str, options: FeedOptions) -> Result<Arc<dyn Feed>, BoxError> 
                                    cargo install --locked --path crates/naysayer-cli --features kafka"
             .into()),
         // The URL may hold a password.
-        _ => Err("unknown kind of feed; write jetstream+wss://HOST or kafka://HOST/TOPIC".into()),
+        _ => Err("unknown feed; write jetstream+wss://HOST or kafka://HOST/TOPIC".into()),
     }
 }

@@ -3,6 +3,8 @@
 //! The file is cut into *granules* of rows, and the index holds a Bloom filter of one column's
 //! values for each. A search reads only the granules whose filter says "maybe".
 //!
+//! This crate is a part of the `naysayer` command. Its items can change in any release.
+//!
 //! ```
 //! use naysayer_index::{Index, Settings};
 //!
@@ -17,6 +19,7 @@
 //! assert_eq!(rows, b"2,bob\n");
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
+#![doc(hidden)]
 
 mod build;
 mod checksummed;
