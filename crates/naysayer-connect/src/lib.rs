@@ -33,6 +33,8 @@ mod row;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 mod table;
+#[cfg(any(feature = "cql", feature = "jetstream", feature = "postgres"))]
+mod tls;
 
 use std::sync::Arc;
 

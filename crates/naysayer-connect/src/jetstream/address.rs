@@ -1,7 +1,6 @@
 //! Where a Jetstream server is, and how to subscribe to it.
 
 use std::fmt::Write;
-use std::sync::Arc;
 
 use naysayer::BoxError;
 use naysayer::feed::Gap;
@@ -9,13 +8,13 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::rustls::pki_types::ServerName;
-use tokio_rustls::rustls::{ClientConfig, RootCertStore, crypto};
 use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
 use tokio_tungstenite::tungstenite::{ClientRequestBuilder, Error, http::Uri};
 use tokio_tungstenite::{WebSocketStream, client_async_with_config};
 
 use super::event::Wire;
 use crate::events::WallTime;
+use crate::tls::{self, Checks};
 
 const V1_PATH: &str = "/subscribe";
 const V2_PATH: &str = "/xrpc/network.bsky.jetstream.subscribeEvents";
@@ -118,14 +117,10 @@ fn says_too_old(body: Option<&[u8]>) -> bool {
     String::from_utf8_lossy(body.unwrap_or_default()).contains("CursorTooOld")
 }
 
-fn tls_connector() -> Result<TlsConnector, BoxError> {
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-    #[allow(deprecated, reason = "the post-quantum provider needs a large C build")]
-    let provider = crypto::ring::default_provider();
-    let config = ClientConfig::builder_with_provider(Arc::new(provider))
-        .with_safe_default_protocol_versions()?
-        .with_root_certificates(roots)
-        .with_no_client_auth();
-    Ok(Arc::new(config).into())
+fn tls_connector() -> Result<TlsConnector, String> {
+    let checks = Checks {
+        trusted: Some(tls::system_roots()),
+        other_names: Some(Vec::new()),
+    };
+    checks.connector(None)
 }
