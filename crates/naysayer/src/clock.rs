@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 #[cfg(test)]
-use crate::simulation::clock::elapsed;
+pub(crate) use crate::simulation::clock::{elapsed, elapsed as wall_time};
 
 /// Nanoseconds since a moment before the process started.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -63,6 +63,12 @@ impl AtomicTime {
     pub(crate) fn advance_to(&self, time: Time) {
         self.0.fetch_max(time.0, Ordering::AcqRel);
     }
+}
+
+/// The time since the Unix epoch, for what has to outlast the process. No lease depends on it.
+#[cfg(not(test))]
+pub(crate) fn wall_time() -> Duration {
+    (std::time::SystemTime::UNIX_EPOCH.elapsed()).unwrap_or_default()
 }
 
 #[cfg(all(unix, not(test)))]

@@ -13,6 +13,8 @@ pub(crate) struct KeySet {
     pub(crate) filter: Filter,
     /// Of the source, the table and the key that were scanned.
     pub(crate) fingerprint: Vec<u8>,
+    /// When the scan began, in seconds since the Unix epoch.
+    pub(crate) scanned_at: u64,
     /// Padded, so that counting does not disturb lookups, which read `filter`'s fields.
     counts: CachePadded<Counts>,
     /// The last measurement, and the number of keys that had been added by then.
@@ -52,10 +54,11 @@ pub(crate) struct Gauges {
 const SATURATED: f64 = 0.95;
 
 impl KeySet {
-    pub(crate) fn new(filter: Filter, fingerprint: Vec<u8>, tally: Tally) -> Self {
+    pub(crate) fn new(filter: Filter, fingerprint: Vec<u8>, scanned_at: u64, tally: Tally) -> Self {
         Self {
             filter,
             fingerprint,
+            scanned_at,
             counts: CachePadded::new(Counts {
                 scanned: tally.scanned.into(),
                 upserts: tally.upserts.into(),
@@ -67,7 +70,7 @@ impl KeySet {
 
     pub(super) fn unused() -> Self {
         let filter = Filter::new(1, 0.5).expect("a filter of one line is valid");
-        Self::new(filter, Vec::new(), Tally::default())
+        Self::new(filter, Vec::new(), 0, Tally::default())
     }
 
     pub(crate) fn insert_scanned(&self, keys: &Keys) {

@@ -374,6 +374,18 @@ async fn the_application_feed_holds_a_key_across_a_rebuild_and_rescans_on_schedu
 }
 
 #[tokio::test(start_paused = true)]
+async fn restarts_do_not_put_off_a_scheduled_scan() {
+    let (world, disk) = (table(10), Disk::default());
+    for scans in [1, 1, 2, 2, 3] {
+        let builder = builder().rescan_interval(SECOND * 100);
+        let guard = start(&world, builder, ModelFeed::exact(&world), Some(&disk)).await;
+        sleep(SECOND * 45).await;
+        guard.shut_down().await;
+        assert_eq!(times(&world, "scan"), scans);
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn on_stale_error_keeps_lookups_from_the_database() {
     let world = table(10);
     let guard = warm(&world, builder().on_stale(OnStale::Error)).await;

@@ -11,8 +11,8 @@ use crate::generation::{KeySet, Tally};
 
 const MAGIC: [u8; 8] = *b"NAYSNAP\n";
 const VERSION: u64 = 1;
-/// The magic number and six fields.
-const FIXED_BYTES: usize = 56;
+/// The magic number and seven fields.
+const FIXED_BYTES: usize = 64;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum ReadError {
@@ -44,6 +44,7 @@ pub(crate) fn write(snapshot: &Snapshot, mut writer: impl Write) -> io::Result<(
     let tally = keys.tally();
     let fields = [
         VERSION,
+        keys.scanned_at,
         tally.scanned,
         tally.upserts,
         tally.removals,
@@ -68,6 +69,7 @@ pub(crate) fn read(reader: impl Read, length: u64) -> Result<Snapshot, ReadError
     }
     let [
         version,
+        scanned_at,
         scanned,
         upserts,
         removals,
@@ -102,7 +104,7 @@ pub(crate) fn read(reader: impl Read, length: u64) -> Result<Snapshot, ReadError
         removals,
     };
     Ok(Snapshot {
-        keys: Arc::new(KeySet::new(filter, fingerprint.to_vec(), tally)),
+        keys: Arc::new(KeySet::new(filter, fingerprint.to_vec(), scanned_at, tally)),
         position: position.to_vec(),
     })
 }

@@ -7,6 +7,7 @@ use crate::StartError;
 use crate::generation::Tally;
 
 const GOLDEN: &[u8] = include_bytes!("../../tests/golden/snapshot-v1");
+const SCANNED_AT: u64 = 1_800_000_000;
 const TALLY: Tally = Tally {
     scanned: 100,
     upserts: 7,
@@ -22,7 +23,12 @@ fn sample() -> Snapshot {
         .unwrap();
     filter.insert_batch((0..100i64).map(i64::to_le_bytes));
     Snapshot {
-        keys: Arc::new(KeySet::new(filter, b"integer\nexample".to_vec(), TALLY)),
+        keys: Arc::new(KeySet::new(
+            filter,
+            b"integer\nexample".to_vec(),
+            SCANNED_AT,
+            TALLY,
+        )),
         position: b"\x01position".to_vec(),
     }
 }
@@ -36,6 +42,7 @@ fn version_1_opens_whole_and_is_written_unchanged() {
     let snapshot = read(GOLDEN).unwrap();
     assert_eq!(snapshot.position, b"\x01position");
     assert_eq!(snapshot.keys.fingerprint, b"integer\nexample");
+    assert_eq!(snapshot.keys.scanned_at, SCANNED_AT);
     assert_eq!(snapshot.keys.tally(), TALLY);
     assert!((0..100i64).all(|key| snapshot.keys.filter.contains(&key.to_le_bytes())));
 

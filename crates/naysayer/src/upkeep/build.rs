@@ -10,7 +10,7 @@ use tracing::Instrument;
 
 use super::wear::Sizing;
 use super::{follow, off_thread};
-use crate::clock::Time;
+use crate::clock::{Time, wall_time};
 use crate::feed::{Context, Gap, Subscription};
 use crate::generation::{End, Generation, KeySet, Tally};
 use crate::guard::core::Core;
@@ -54,6 +54,7 @@ impl<'a> Builds<'a> {
         let keys = Arc::new(KeySet::new(
             new_filter(core, sizing, self.last_number).await?,
             fingerprint,
+            wall_time().as_secs(),
             Tally::default(),
         ));
         // This scan will find whatever else the feed has lost so far.

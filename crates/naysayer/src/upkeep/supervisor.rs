@@ -41,7 +41,7 @@ impl<'a> Supervisor<'a> {
             core,
             saver,
             builds: Builds::new(core, saver.state_id()),
-            wear: Wear::new(),
+            wear: Wear::new(restored.as_ref().map(|snapshot| &*snapshot.keys)),
             restored,
             reason: None,
             pause: Duration::ZERO,

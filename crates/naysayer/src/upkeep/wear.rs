@@ -11,7 +11,8 @@ use std::time::Duration;
 use tokio::time::{Instant, timeout};
 
 use super::off_thread;
-use crate::generation::{Gauges, Generation};
+use crate::clock::wall_time;
+use crate::generation::{Gauges, Generation, KeySet};
 use crate::guard::core::Core;
 
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);
@@ -51,21 +52,26 @@ impl fmt::Display for Reason {
 pub(super) struct Wear {
     scanned_at: Instant,
     scan_took: Duration,
+    /// How old the filter from disk already was, so that restarts do not put off a rescan.
+    inherited_age: Duration,
     /// The number of keys that the last filter was thought to stand for.
     known_keys: u64,
 }
 
 impl Wear {
-    pub(super) fn new() -> Self {
+    pub(super) fn new(restored: Option<&KeySet>) -> Self {
+        let age = |keys: &KeySet| wall_time().saturating_sub(Duration::from_secs(keys.scanned_at));
         Self {
             scanned_at: Instant::now(),
             scan_took: Duration::ZERO,
+            inherited_age: restored.map_or(Duration::ZERO, age),
             known_keys: 0,
         }
     }
 
     pub(super) fn scanned(&mut self, took: Duration) {
         (self.scanned_at, self.scan_took) = (Instant::now(), took);
+        self.inherited_age = Duration::ZERO;
     }
 
     /// Keeps `live`'s gauges current, until it is due for a rebuild.
@@ -105,7 +111,7 @@ impl Wear {
             Some(Reason::Audit)
         } else {
             rescan
-                .filter(|rescan| age >= *rescan)
+                .filter(|rescan| age + self.inherited_age >= *rescan)
                 .map(|_| Reason::Schedule)
         }
     }
