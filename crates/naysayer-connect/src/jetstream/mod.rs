@@ -10,6 +10,7 @@ mod position;
 mod reader;
 mod records;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use naysayer::feed::{Context, Gap, Subscription};
@@ -19,7 +20,7 @@ use naysayer::{BoxError, Feed, async_trait};
 use self::address::Address;
 use self::position::Position;
 use self::reader::{Cursor, Reader};
-use self::records::Records;
+use self::records::{Evidence, Records};
 use crate::FeedOptions;
 use crate::events::follow::subscribe;
 use crate::events::{RESCAN_INTERVAL, check_clock, now};
@@ -32,6 +33,7 @@ pub(crate) struct Jetstream {
     /// The table's own, then the heartbeat's.
     collections: Vec<String>,
     options: FeedOptions,
+    evidence: Arc<Evidence>,
 }
 
 impl Jetstream {
@@ -52,11 +54,13 @@ impl Jetstream {
             address,
             collections,
             options,
+            evidence: Arc::default(),
         })
     }
 
     fn records(&self, key: &KeyFormat) -> Result<Records, BoxError> {
-        Records::new(&self.collections[0], &self.options, key)
+        let evidence = Arc::clone(&self.evidence);
+        Records::new(&self.collections[0], &self.options, key, evidence)
     }
 
     fn reader(&self, context: &Context, cursor: Cursor) -> Result<Reader, BoxError> {

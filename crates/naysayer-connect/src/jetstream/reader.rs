@@ -92,12 +92,17 @@ const FOREIGN: &str = "the server sent a message that is not a Jetstream event";
 
 impl Reader {
     /// A server that cannot replay from a cursor may start later without a word. One that can
-    /// begins with something that was read before.
+    /// begins with something that was read before, or at first with something near the cursor.
     fn check_overlap(&self, first: WallTime) -> Result<(), Gap> {
         match self.cursor {
             Cursor::After(newest) if first > newest => Err(Gap::new(
                 "Jetstream did not replay from the cursor, which is too old or in its future",
             )),
+            Cursor::From(start) if first > start + self.patience => Err(Gap::new(format!(
+                "Jetstream's replay began {} s late: it keeps less than the allowance, or the \
+                 collection is so quiet that it needs a heartbeat",
+                (first - start).as_secs()
+            ))),
             _ => Ok(()),
         }
     }
@@ -122,6 +127,9 @@ impl Reader {
         };
         changes.checkpoint(&position.encode());
         while let Some(fence) = fences.take(time.saturating_sub(DISORDER)) {
+            if fence.is_strict() {
+                self.records.warn_if_none_seen();
+            }
             fences.pass(fence);
         }
         Ok(())

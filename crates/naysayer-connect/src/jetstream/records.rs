@@ -1,6 +1,9 @@
 //! From a collection's commits to a table's keys.
 
 use std::borrow::Cow;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use naysayer::BoxError;
 use naysayer::feed::Changes;
@@ -13,15 +16,16 @@ use crate::events::mapping::{Field, Mapping, Unfit, Value};
 pub(super) struct Records {
     collection: String,
     pub(super) mapping: Mapping,
-    evidence: Evidence,
+    evidence: Arc<Evidence>,
+    one_misfitted: bool,
 }
 
-/// What the records so far say about the mapping. A misspelt field looks like broken records.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Evidence {
-    NoneSeen,
-    NoneFitted,
-    OneFitted,
+/// What all of a feed's subscriptions have shown. A misspelt field looks like broken records, and a
+/// misspelt collection like a quiet one.
+#[derive(Default)]
+pub(super) struct Evidence {
+    one_fitted: AtomicBool,
+    warned_of_silence: AtomicBool,
 }
 
 impl Records {
@@ -29,6 +33,7 @@ impl Records {
         collection: &str,
         options: &FeedOptions,
         key: &KeyFormat,
+        evidence: Arc<Evidence>,
     ) -> Result<Self, BoxError> {
         let mapping = Mapping::new(&options.fields, key)?;
         for Field { column, kind, path } in mapping.fields() {
@@ -50,13 +55,25 @@ impl Records {
         Ok(Self {
             collection: collection.into(),
             mapping,
-            evidence: Evidence::NoneSeen,
+            evidence,
+            one_misfitted: false,
         })
     }
 
     /// Whether the keys so far may have been lost to a wrong mapping.
     pub(super) fn are_in_doubt(&self) -> bool {
-        self.evidence == Evidence::NoneFitted
+        self.one_misfitted && !self.evidence.one_fitted.load(Relaxed)
+    }
+
+    pub(super) fn warn_if_none_seen(&self) {
+        let evidence = &self.evidence;
+        if !evidence.one_fitted.load(Relaxed) && !evidence.warned_of_silence.swap(true, Relaxed) {
+            tracing::warn!(
+                "the stream has had no record of {} so far; if that is misspelt, new rows are \
+                 answered as absent",
+                self.collection
+            );
+        }
     }
 
     pub(super) fn apply(&mut self, commit: &Commit<'_>, changes: &Changes) {
@@ -69,13 +86,12 @@ impl Records {
             Err(_) if commit.is_delete => changes.remove_unnamed(),
             Ok(key) => {
                 changes.upsert(key);
-                self.evidence = Evidence::OneFitted;
+                self.evidence.one_fitted.store(true, Relaxed);
             }
             Err(fault) => {
                 changes.count_unreadable();
                 tracing::debug!("skipped a record: {fault}");
-                if self.evidence == Evidence::NoneSeen {
-                    self.evidence = Evidence::NoneFitted;
+                if !std::mem::replace(&mut self.one_misfitted, true) && self.are_in_doubt() {
                     tracing::warn!(
                         "the first record does not fit the key: {fault}; lookups go to the database \
                          until one does, in case the fields are wrong"

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::site::{filter_has, is_fresh, scans_and_gaps, until};
+use crate::site::{filter_has, has_problem, is_fresh, scans_and_gaps, until};
 use crate::stand_in::{StandIn, Wire};
 use crate::{blocks, blocks_table, feed, on_both_wires};
 
@@ -117,4 +117,18 @@ async fn a_cursor_that_is_refused_is_a_gap() {
     stream.faults(|faults| faults.refusal = Some((400, "CursorTooOld")));
     stream.hang_up();
     until(&guard, |guard| scans_and_gaps(guard) == (1, 1)).await;
+}
+
+#[tokio::test]
+async fn a_server_that_keeps_less_than_the_allowance_gives_no_lease() {
+    let (stream, site) = (StandIn::start(), blocks_table());
+    stream.faults(|faults| faults.no_past = true);
+    let guard = site.start(feed(&stream, Wire::V1, blocks())).await;
+    until(&guard, |guard| {
+        has_problem(guard, "less than the allowance")
+    })
+    .await;
+    assert!(!is_fresh(&guard));
+    stream.faults(|faults| faults.no_past = false);
+    until(&guard, is_fresh).await;
 }

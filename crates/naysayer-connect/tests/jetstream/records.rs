@@ -88,6 +88,21 @@ async fn broken_records_are_counted_and_stop_nothing() {
 }
 
 #[tokio::test]
+async fn a_broken_record_at_the_start_of_a_later_subscription_stops_nothing() {
+    let (stream, site) = (StandIn::start(), blocks_table());
+    let options = blocks().allowance(std::time::Duration::ZERO);
+    let guard = site.fresh(feed(&stream, Wire::V1, options)).await;
+    stream.block("did:a", "did:b");
+    assert!(filter_has(&guard, "did:a|did:b").await);
+    site.pause_scans(true);
+    guard.rebuild();
+    until(&guard, |_| stream.requests().len() == 2).await;
+    stream.commit("create", "did:a", BLOCKS, "1", Some("{}"));
+    site.pause_scans(false);
+    until(&guard, |guard| scans_and_gaps(guard) == (2, 0)).await;
+}
+
+#[tokio::test]
 async fn a_misspelt_field_ends_the_lease_even_across_a_restart() {
     let (stream, site) = (StandIn::start(), blocks_table());
     let misspelt = || {

@@ -39,6 +39,8 @@ pub(crate) struct Faults {
     pub(crate) no_chatter: bool,
     /// It takes every cursor for one in its future, and starts at the tip.
     pub(crate) no_replay: bool,
+    /// It has no events from before it was started.
+    pub(crate) no_past: bool,
     /// How far its clock is ahead.
     pub(crate) ahead: Duration,
     /// It passes an event on only this long after it saw it.
@@ -131,7 +133,10 @@ impl StandIn {
             r#""rev":"3lbqk2xwcbq2a","operation":"{operation}","collection":"{collection}","rkey":"{rkey}"{record}"#
         );
         let v1 = format!("{{{commit}}}");
-        (self.shared).update(|state| state.publish("commit", did, Some(collection), &v1, &commit));
+        self.shared.update(|state| {
+            let event = state.event(state.now(), "commit", did, Some(collection), [&v1, &commit]);
+            state.events.push(event);
+        });
     }
 
     /// Puts a frame on the stream as it is.
@@ -181,17 +186,28 @@ impl State {
     }
 
     fn chatter(&mut self) {
-        // The inner time and sequence number are the relay's.
-        let identity = r#"{"did":"did:plc:chatter","seq":1,"time":"2020-01-01T00:00:00.000Z"}"#;
         if !self.faults.no_chatter {
-            let v2 = format!(r#""identity":{identity}"#);
-            self.publish("identity", "did:plc:chatter", None, identity, &v2);
+            self.events.push(self.identity(self.now()));
         }
     }
 
+    fn identity(&self, time: Duration) -> Arc<Event> {
+        // The inner time and sequence number are the relay's.
+        let identity = r#"{"did":"did:plc:chatter","seq":1,"time":"2020-01-01T00:00:00.000Z"}"#;
+        let v2 = format!(r#""identity":{identity}"#);
+        self.event(time, "identity", "did:plc:chatter", None, [identity, &v2])
+    }
+
     /// The first format nests an event's own fields as the object `v1`. The second has them flat.
-    fn publish(&mut self, kind: &str, did: &str, collection: Option<&str>, v1: &str, v2: &str) {
-        let (time, seq) = (self.now(), self.events.len() + 1);
+    fn event(
+        &self,
+        time: Duration,
+        kind: &str,
+        did: &str,
+        collection: Option<&str>,
+        [v1, v2]: [&str; 2],
+    ) -> Arc<Event> {
+        let seq = self.events.len() + 1;
         let micros = time.as_micros();
         let date = humantime::format_rfc3339_micros(SystemTime::UNIX_EPOCH + time);
         let frames = [
@@ -200,11 +216,11 @@ impl State {
                 r#"{{"$type":"message","payload":{{"$type":"{V2_TYPE}#{kind}","seq":{seq},"did":"{did}","time":"{date}",{v2}}}}}"#
             ),
         ];
-        self.events.push(Arc::new(Event {
+        Arc::new(Event {
             time,
             collection: collection.map(String::from),
             frames: frames.map(Message::text),
-        }));
+        })
     }
 }
 
@@ -260,7 +276,12 @@ impl Shared {
             drop(state);
 
             subscriber.next += events.len();
-            for event in events {
+            for event in subscriber
+                .past
+                .take_if(|_| !silent)
+                .into_iter()
+                .chain(events)
+            {
                 if (event.collection.iter()).all(|name| subscriber.collections.contains(name)) {
                     socket
                         .write(event.frames[subscriber.wire as usize].clone())
@@ -278,6 +299,8 @@ impl Shared {
 struct Subscriber {
     wire: Wire,
     collections: Vec<String>,
+    /// Stands for the events that a real server has from before this one was started.
+    past: Option<Arc<Event>>,
     /// The index of the next event to send.
     next: usize,
     outdated: bool,
@@ -303,7 +326,9 @@ impl Subscriber {
         }
         let wanted =
             (state.events).partition_point(|event| state.faults.no_replay || event.time < cursor);
+        let has_past = !state.faults.no_past && !state.faults.no_replay && state.floor == 0;
         Some(Self {
+            past: (has_past && wanted == 0 && cursor < state.now()).then(|| state.identity(cursor)),
             wire,
             collections,
             next: wanted.max(state.floor),
