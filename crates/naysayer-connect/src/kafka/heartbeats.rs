@@ -12,6 +12,8 @@ pub(super) struct Heartbeats {
     newest: Vec<WallTime>,
     vouched: WallTime,
     advanced_at: Instant,
+    /// Why the last heartbeat did not count.
+    refusal: Option<BoxError>,
 }
 
 impl Heartbeats {
@@ -25,6 +27,7 @@ impl Heartbeats {
                 Duration::ZERO
             },
             advanced_at: Instant::now(),
+            refusal: None,
         }
     }
 
@@ -33,8 +36,12 @@ impl Heartbeats {
         self.vouched
     }
 
-    pub(super) fn hear(&mut self, lane: usize, time: WallTime) -> Result<(), BoxError> {
-        check_clock(time)?;
+    /// A time in the future is passed over. An error would meet the same message on every connection.
+    pub(super) fn hear(&mut self, lane: usize, time: WallTime) {
+        self.refusal = check_clock(time).err();
+        if self.refusal.is_some() {
+            return;
+        }
         let before = self.newest[lane];
         self.newest[lane] = before.max(time);
         if before == self.vouched {
@@ -43,12 +50,14 @@ impl Heartbeats {
         if self.vouched > before {
             self.advanced_at = Instant::now();
         }
-        Ok(())
     }
 
     pub(super) fn check_alive(&self, patience: Duration) -> Result<(), BoxError> {
         if self.newest.is_empty() || self.advanced_at.elapsed() < patience {
             return Ok(());
+        }
+        if let Some(refusal) = &self.refusal {
+            return Err(format!("no usable heartbeat for {patience:?}: {refusal}").into());
         }
         let place = if self.newest.len() > 1 {
             " on some partition"

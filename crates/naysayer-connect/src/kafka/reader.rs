@@ -180,10 +180,12 @@ impl Session<'_> {
                     .then_some(message.partition() as usize)
             }
         };
-        match lane.and_then(|lane| Some((lane, message::time(message.payload()?)?))) {
-            Some((lane, time)) => self.heartbeats.hear(lane, time),
-            None => Ok(()),
+        if let Some(lane) = lane
+            && let Some(time) = message.payload().and_then(message::time)
+        {
+            self.heartbeats.hear(lane, time);
         }
+        Ok(())
     }
 
     fn apply(&mut self, message: &BorrowedMessage<'_>) -> Result<(), Gap> {

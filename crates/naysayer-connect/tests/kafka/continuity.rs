@@ -191,5 +191,5 @@ async fn a_restored_log_is_a_gap_and_a_scan_survives_the_outage() {
     write(&site, &whole, 0, [2]).await;
     site.pause_scans(false);
     assert_scanned(&scanning, 2).await;
-    assert_eq!(scanning.status().counters.failed_builds, 0);
+    assert_eq!(scanning.status().counters.build_failures, 0);
 }

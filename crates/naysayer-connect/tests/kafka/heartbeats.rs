@@ -113,6 +113,8 @@ async fn heartbeats_in_the_topic_itself_are_needed_on_every_partition() {
         stays_without_lease(&guard).await;
     })
     .await;
+    let in_microseconds = json!({"ts_ms": now_ms() * 1000});
+    topic.send(1, &in_microseconds.to_string()).await;
     topic.send(1, r#"{"id":7}"#).await;
     beating(&topic, &[0, 1], bare, async {
         assert!(filter_has(&guard, "7").await)
