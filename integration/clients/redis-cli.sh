@@ -16,7 +16,7 @@ expect '{"id":7,"name":"user 7"}' cli GET users:7
 expect '1 0' cli BF.MEXISTS users 1 0
 expect '(true) (false)' cli -3 BF.MEXISTS users 1 0
 expect 'NOGUARD *' cli GET nobody:1
-expect '*stage filter lease fresh freshness proved*' cli NAYSAYER.EXPLAIN users 0
+expect '*stage filter phase fresh freshness proved*' cli NAYSAYER.EXPLAIN users 0
 
 sqlite3 -cmd '.timeout 5000' "$DATABASE" "INSERT INTO blocks VALUES ('a|b', 'c')"
 expect OK cli NAYSAYER.SYNC blocks

@@ -47,7 +47,7 @@ pub use crate::table::Table;
 ///
 /// Cassandra and ScyllaDB need another feed. Their own fails to be set up or opened, and says so.
 #[async_trait]
-pub trait Connector: Source + Feed {
+pub trait Connector: Source + Feed + sealed::Sealed {
     /// The SQL that [`setup`](Self::setup) would run, or `None` if the feed has what it needs.
     async fn missing_setup(&self) -> Result<Option<String>, BoxError>;
 
@@ -57,6 +57,11 @@ pub trait Connector: Source + Feed {
 
     /// Removes all that [`setup`](Self::setup) and the feed made for this table, and names it.
     async fn teardown(&self) -> Result<Vec<String>, BoxError>;
+}
+
+mod sealed {
+    /// Only this crate implements [`Connector`](super::Connector), so that it can gain methods.
+    pub trait Sealed {}
 }
 
 /// Connects to the database at `url`, which is `sqlite:PATH`, `postgres://USER@HOST/DATABASE` or

@@ -16,6 +16,7 @@ pub enum Error {
 
     /// A classic filter was given no bits, or a number of hashes that is out of range.
     #[error("a filter needs at least one bit and 1 to 2048 hashes, not {bits} and {hashes}")]
+    #[non_exhaustive]
     InvalidSize {
         /// The number of bits asked for.
         bits: u64,
@@ -32,6 +33,7 @@ pub enum Error {
         "a rate of {rate:e} is out of reach for {capacity} keys, because keys are hashed to 64 \
          bits; the lowest is {lowest:.1e}"
     )]
+    #[non_exhaustive]
     RateTooLow {
         /// The number of keys asked for.
         capacity: u64,
@@ -43,6 +45,7 @@ pub enum Error {
 
     /// The filter would be larger than its layout or its memory budget allows.
     #[error("the filter would take {bytes} bytes, and the limit is {limit}")]
+    #[non_exhaustive]
     TooLarge {
         /// The size that it would have.
         bytes: u128,
@@ -52,6 +55,7 @@ pub enum Error {
 
     /// The system refused the memory.
     #[error("cannot allocate {bytes} bytes for the filter")]
+    #[non_exhaustive]
     OutOfMemory {
         /// The size that was refused.
         bytes: u64,
@@ -59,6 +63,7 @@ pub enum Error {
 
     /// Two filters put the same key in different places, so their bits cannot be combined.
     #[error("the filters differ in {property}: {ours} and {theirs}")]
+    #[non_exhaustive]
     Mismatch {
         /// What differs.
         property: &'static str,
@@ -99,6 +104,7 @@ pub enum ReadError {
 
     /// The data holds another kind of filter than the one asked for.
     #[error("the filter's layout is {found}, not {expected}")]
+    #[non_exhaustive]
     WrongLayout {
         /// The layout asked for.
         expected: &'static str,

@@ -88,5 +88,5 @@ fn refused_memory_is_an_error() {
     REFUSING.set(true);
     let outcome = Filter::new(10, 0.01);
     REFUSING.set(false);
-    assert_eq!(outcome, Err(Error::OutOfMemory { bytes: 64 }));
+    assert!(matches!(outcome, Err(Error::OutOfMemory { bytes: 64, .. })));
 }

@@ -141,10 +141,8 @@ fn any_size_can_be_chosen_and_behaves_as_the_formula_says() {
     );
 
     for (bits, hashes) in [(0, 1), (1, 0), (1, 2_049)] {
-        assert_eq!(
-            ClassicPlan::with_size(Textbook, bits, hashes),
-            Err(Error::InvalidSize { bits, hashes })
-        );
+        let outcome = ClassicPlan::with_size(Textbook, bits, hashes);
+        assert!(matches!(outcome, Err(Error::InvalidSize { .. })));
     }
     assert!(matches!(
         ClassicFilter::new(10_u64.pow(18), 0.01),

@@ -134,9 +134,10 @@ impl Table {
 
 pub(crate) fn other_feed(guard: &GuardConfig) -> Result<Option<Arc<dyn Feed>>, BoxError> {
     match guard.feed.as_ref().map(|feed| feed.expose()) {
-        None | Some("app") if guard.collection.is_some() || !guard.fields.is_empty() => {
-            Err("collection and fields need a Jetstream or Kafka feed".into())
-        }
+        None | Some("app") if guard.has_feed_options() => Err(
+            "collection, fields, messages, heartbeat and allowance need a Jetstream or Kafka feed"
+                .into(),
+        ),
         None => Ok(None),
         Some("app") => Ok(Some(Arc::new(AppFeed::new()))),
         Some(url) if url.contains("://") => {

@@ -66,7 +66,7 @@ impl Error {
 pub enum StartError {
     /// A setting is outside its range.
     #[error("{0}")]
-    Setting(&'static str),
+    Setting(String),
 
     /// No filter has the rate or capacity that was asked for.
     #[error(transparent)]

@@ -125,7 +125,7 @@ pub struct Counters {
     /// The time that all of them took.
     pub query_time: Duration,
     /// For each bound, rising, how many of them took no longer.
-    pub query_latency: Vec<(Duration, u64)>,
+    pub query_time_buckets: Vec<(Duration, u64)>,
     /// Scans whose filter went into service.
     pub scans: u64,
     /// Those of them that replaced a filter which was still serving.

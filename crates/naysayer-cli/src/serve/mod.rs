@@ -1,5 +1,6 @@
 //! `naysayer serve`, with `setup` and `teardown`, which prepare a database for it.
 
+mod feed_flags;
 mod flags;
 mod log;
 pub(crate) mod process;

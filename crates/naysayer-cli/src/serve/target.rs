@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use naysayer_server::config::{Config, GuardConfig};
 
+use super::feed_flags::FeedFlags;
 use crate::source::SourceArgs;
 
 #[derive(clap::Args)]
@@ -14,6 +15,17 @@ pub(crate) struct Target {
     config: Option<PathBuf>,
     #[command(flatten)]
     source: SourceArgs,
+    /// The columns that GET returns [default: the key]
+    #[arg(
+        long,
+        value_name = "A,B",
+        value_delimiter = ',',
+        conflicts_with = "config",
+        help_heading = "Table"
+    )]
+    columns: Vec<String>,
+    #[command(flatten)]
+    feed: FeedFlags,
 }
 
 impl Target {
@@ -31,6 +43,8 @@ impl Target {
             "give a configuration file, or --source and --table"
         );
         let (name, mut guard) = self.source.guard()?;
+        guard.columns = self.columns;
+        self.feed.apply(&mut guard)?;
         tune(&mut guard);
         let mut config = Config::default();
         config.guards.insert(name, guard);

@@ -96,6 +96,10 @@ fn a_check_finds_fields_that_do_not_suit_the_table() {
             "--feed app --fields id=did".into(),
             "need a Jetstream or Kafka feed",
         ),
+        (
+            "--feed app --allowance 10m".into(),
+            "need a Jetstream or Kafka feed",
+        ),
         #[cfg(not(feature = "kafka"))]
         ("--feed kafka://localhost/users".into(), "--features kafka"),
     ] {

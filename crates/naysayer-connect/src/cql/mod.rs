@@ -78,6 +78,8 @@ impl Feed for Cql {
     }
 }
 
+impl crate::sealed::Sealed for Cql {}
+
 #[async_trait]
 impl Connector for Cql {
     async fn missing_setup(&self) -> Result<Option<String>, BoxError> {

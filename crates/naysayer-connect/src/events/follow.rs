@@ -61,7 +61,7 @@ async fn take_requests(
             _ => {}
         }
         // A stream has timeouts of its own.
-        changes.heartbeat();
+        changes.keep_alive();
     }
 }
 

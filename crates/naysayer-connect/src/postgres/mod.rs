@@ -92,6 +92,8 @@ impl Feed for Postgres {
     }
 }
 
+impl crate::sealed::Sealed for Postgres {}
+
 #[async_trait]
 impl Connector for Postgres {
     async fn missing_setup(&self) -> Result<Option<String>, BoxError> {

@@ -95,6 +95,8 @@ impl Feed for Sqlite {
     }
 }
 
+impl crate::sealed::Sealed for Sqlite {}
+
 #[async_trait]
 impl Connector for Sqlite {
     async fn missing_setup(&self) -> Result<Option<String>, BoxError> {

@@ -83,6 +83,14 @@ impl GuardConfig {
             .columns(&self.columns)
     }
 
+    pub(crate) fn has_feed_options(&self) -> bool {
+        self.collection.is_some()
+            || !self.fields.is_empty()
+            || self.messages.is_some()
+            || self.heartbeat.is_some()
+            || self.allowance.is_some()
+    }
+
     pub(crate) fn feed_options(&self) -> FeedOptions {
         let mut options = FeedOptions::new();
         for (column, path) in &self.fields {

@@ -26,6 +26,8 @@ pub struct ServerConfig {
     /// Allows listening beyond loopback without a password.
     pub allow_unauthenticated: bool,
     /// Holds a state directory for each guard, so that a restart needs no scan.
+    #[doc(hidden)]
+    // The command gives it to the guards. `Server` takes guards that have started.
     pub state: Option<PathBuf>,
     /// Makes Redis clients use TLS.
     pub tls: Option<TlsConfig>,

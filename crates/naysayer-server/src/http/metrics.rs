@@ -30,7 +30,7 @@ const GUARD_METRICS: &[GuardMetric] = &[
     ("fresh", Gauge, "1 while the guard holds a lease, and answers from memory.", |s| flag(s.phase == Phase::Fresh)),
     ("ready", Gauge, "1 once the guard has held a lease.", |s| flag(s.ready)),
     ("freshness_proved", Gauge, "1 if the feed is the database's own log, 0 if its freshness is assumed.", |s| flag(s.freshness == Freshness::Proved)),
-    ("lease_age_seconds", Gauge, "Time since the moment up to which the feed is known to be applied.", |s| Some(s.lag?.as_secs_f64())),
+    ("lag_seconds", Gauge, "Time since the moment up to which the feed is known to be applied.", |s| Some(s.lag?.as_secs_f64())),
     ("max_lag_seconds", Gauge, "The lease age at which lookups start going to the database.", |s| Some(s.max_lag.as_secs_f64())),
     ("retained_log_bytes", Gauge, "The log that the database keeps for this guard, such as PostgreSQL's WAL.", |s| count(s.retained_log_bytes?)),
 
@@ -227,8 +227,8 @@ fn family<'a, const LABELS: usize>(
 
 /// The guard counts queries up to each bound, and the encoder wants those between bounds.
 fn buckets(counters: &Counters) -> Vec<(f64, u64)> {
-    let bounded =
-        (counters.query_latency.iter()).map(|&(bound, queries)| (bound.as_secs_f64(), queries));
+    let bounded = (counters.query_time_buckets.iter())
+        .map(|&(bound, queries)| (bound.as_secs_f64(), queries));
     let mut below = 0;
     (bounded.chain([(f64::INFINITY, counters.queries)]))
         .map(|(bound, queries)| (bound, queries - std::mem::replace(&mut below, queries)))

@@ -53,7 +53,7 @@ async fn explain_names_the_key_the_stage_and_the_lease() {
         let reply = client.ask(&format!("NAYSAYER.EXPLAIN tags {key}")).await;
         let expected = format!(
             "*16 'key' '{parsed}' 'columns' 'user integer, tag caseless text' 'answer' '{answer}' \
-             'stage' '{stage}' 'lease' 'fresh' 'freshness' 'assumed' 'lag_ms' :"
+             'stage' '{stage}' 'phase' 'fresh' 'freshness' 'assumed' 'lag_ms' :"
         );
         assert!(
             reply.starts_with(&expected) && reply.ends_with(" 'max_lag_ms' :3600000"),

@@ -90,8 +90,8 @@ impl Changes {
     /// The database is alive, though it may be working through log that holds nothing to report.
     ///
     /// This gives no lease. It only keeps the guard from reopening the subscription as hung.
-    pub fn heartbeat(&self) {
-        self.generation.state().heartbeats += 1;
+    pub fn keep_alive(&self) {
+        self.generation.state().keep_alives += 1;
     }
 }
 

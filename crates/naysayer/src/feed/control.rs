@@ -102,7 +102,8 @@ impl Fence {
 
     /// Everything committed more than `allowance` before this fence began has been reported. The
     /// lease is shorter by that much, and whoever waits for a strict fence goes on waiting.
-    pub fn pass_allowing(self, allowance: Duration) {
+    #[cfg(test)]
+    pub(crate) fn pass_allowing(self, allowance: Duration) {
         self.generation
             .pass_fence(self.began.minus(allowance), None);
     }

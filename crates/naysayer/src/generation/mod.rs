@@ -44,7 +44,7 @@ pub(crate) struct State {
     /// A position that reached the disk, until the feed has been told.
     pub(crate) durable: Option<Vec<u8>>,
     pub(crate) retained_log_bytes: Option<u64>,
-    pub(crate) heartbeats: u64,
+    pub(crate) keep_alives: u64,
 }
 
 #[derive(Clone, Debug)]

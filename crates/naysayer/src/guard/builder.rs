@@ -148,7 +148,9 @@ impl Builder {
     /// If one is outside its range.
     pub fn check(&self) -> Result<(), StartError> {
         let settings = &self.settings;
-        let require = |holds: bool, rule| holds.then_some(()).ok_or(StartError::Setting(rule));
+        let require = |holds: bool, rule: &str| {
+            (holds.then_some(())).ok_or_else(|| StartError::Setting(rule.into()))
+        };
         let from_millis =
             |least, duration| (Duration::from_millis(least)..=LONGEST).contains(&duration);
         require(
@@ -210,7 +212,9 @@ impl Builder {
     ) -> Result<Guard, StartError> {
         let description = source.describe().await.map_err(StartError::Source)?;
         if description.key.columns().len() == 0 {
-            return Err(StartError::Setting("a key needs at least one column"));
+            return Err(StartError::Setting(
+                "a key needs at least one column".into(),
+            ));
         }
         feed.check_key(&description.key).map_err(StartError::Feed)?;
         let span = tracing::info_span!("guard", name = %self.settings.name);

@@ -43,7 +43,7 @@ impl Counts {
         Self {
             stripes: (0..STRIPES).map(|_| CachePadded::default()).collect(),
             rare: CachePadded::new(Mutex::new(Counters {
-                query_latency: LATENCY_BOUNDS_MICROS.map(empty_bucket).into(),
+                query_time_buckets: LATENCY_BOUNDS_MICROS.map(empty_bucket).into(),
                 ..Counters::default()
             })),
             unreadable_events: Arc::default(),
@@ -71,7 +71,7 @@ impl Counts {
         counters.queries += 1;
         counters.query_errors += u64::from(failed);
         counters.query_time += took;
-        for (bound, queries) in &mut counters.query_latency {
+        for (bound, queries) in &mut counters.query_time_buckets {
             *queries += u64::from(took <= *bound);
         }
     }

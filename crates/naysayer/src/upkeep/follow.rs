@@ -77,7 +77,7 @@ async fn replaced(source: &dyn Source, fingerprint: &[u8]) -> String {
     std::future::pending().await
 }
 
-/// Returns once a whole `patience` has passed with no change, checkpoint, heartbeat or fence.
+/// Returns once a whole `patience` has passed with no change, checkpoint, keep-alive or fence.
 async fn hung(generation: &Generation, patience: Duration) {
     let progress = || {
         let (tally, state) = (generation.keys.tally(), generation.state());
@@ -85,7 +85,7 @@ async fn hung(generation: &Generation, patience: Duration) {
             tally.upserts,
             tally.removals,
             state.fenced_at,
-            state.heartbeats,
+            state.keep_alives,
             state.position.clone(),
         )
     };

@@ -148,7 +148,7 @@ impl Reader {
             }
         }
         if alive {
-            self.changes.heartbeat();
+            self.changes.keep_alive();
         }
         Ok(())
     }

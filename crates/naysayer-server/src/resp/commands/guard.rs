@@ -107,7 +107,7 @@ pub(in crate::resp) async fn explain(
     }
     for (field, value) in [
         ("stage", explanation.stage.name()),
-        ("lease", explanation.phase.name()),
+        ("phase", explanation.phase.name()),
         ("freshness", crate::names::freshness(status.freshness)),
     ] {
         replies.bulk(field);
