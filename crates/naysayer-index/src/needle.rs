@@ -46,11 +46,21 @@ impl<'a> Needle<'a> {
         let Some(&highest) = self.units.last() else {
             return false;
         };
-        // Most writers escape all that is not ASCII, and most values are ASCII.
+        // Most writers escape only what is not ASCII, and most values are ASCII.
+        if highest < 0x80 && !may_escape_ascii(text) {
+            return false;
+        }
         memchr::memchr_iter(b'\\', text)
             .filter_map(|at| escaped_unit(&text[at..]))
             .any(|unit| unit <= highest && self.units.binary_search(&unit).is_ok())
     }
+}
+
+/// Looks for three bytes of `\u0000` to `\u007f`. It never stops early, so it compiles to vectors.
+fn may_escape_ascii(text: &[u8]) -> bool {
+    text.windows(5).fold(false, |found, bytes| {
+        found | (bytes[0] == b'\\') & (bytes[3] == b'0') & (bytes[4] < b'8')
+    })
 }
 
 fn escaped_unit(text: &[u8]) -> Option<u16> {
