@@ -5,6 +5,7 @@ use std::time::Duration;
 use naysayer::feed::Changes;
 use serde::Deserialize;
 
+use super::schema::KnownSchema;
 use crate::Messages;
 use crate::events::WallTime;
 use crate::events::json::Json;
@@ -16,6 +17,7 @@ const UNAVAILABLE: &[u8] = b"__debezium_unavailable_value";
 pub(super) struct Rows {
     pub(super) messages: Messages,
     pub(super) mapping: Mapping,
+    pub(super) schema: KnownSchema,
 }
 
 impl Rows {
@@ -37,7 +39,8 @@ impl Rows {
             Err(Unfit::Keyless) => Ok(()),
             Err(_)
                 if value
-                    .and_then(|value| bare_heartbeat(json(value).ok()?))
+                    .and_then(without_schema)
+                    .and_then(bare_heartbeat)
                     .is_some() =>
             {
                 Ok(())
@@ -47,15 +50,8 @@ impl Rows {
     }
 
     fn apply_change(&mut self, event: Json<'_>, changes: &Changes) -> Result<(), Unfit> {
-        let [schema, payload, op, before, after] = event
-            .members(["schema", "payload", "op", "before", "after"])
-            .ok_or_else(not_json)?;
-        let [op, before, after] = match schema.and(payload) {
-            Some(payload) if payload.is_null() => return Ok(()),
-            Some(payload) => payload
-                .members(["op", "before", "after"])
-                .ok_or_else(not_json)?,
-            None => [op, before, after],
+        let Some([op, before, after]) = self.open_change(event)? else {
+            return Ok(());
         };
         let op = op.and_then(Json::text).ok_or_else(|| {
             Unfit::Unreadable(
@@ -73,6 +69,25 @@ impl Rows {
             _ => self.upsert(before, after, changes)?,
         }
         Ok(())
+    }
+
+    /// An event's `op`, `before` and `after`, unless its payload is null.
+    fn open_change<'a>(&mut self, event: Json<'a>) -> Result<Option<[Option<Json<'a>>; 3]>, Unfit> {
+        let change = |payload: Json<'a>| payload.members(["op", "before", "after"]);
+        if let Some(change) = self.schema.rest_of(event).and_then(change) {
+            return Ok(Some(change));
+        }
+        let [schema, payload, op, before, after] = event
+            .members(["schema", "payload", "op", "before", "after"])
+            .ok_or_else(not_json)?;
+        match schema.zip(payload) {
+            Some((_, payload)) if payload.is_null() => Ok(None),
+            Some((schema, payload)) => {
+                self.schema.learn(event, schema, payload);
+                change(payload).map(Some).ok_or_else(not_json)
+            }
+            None => Ok(Some([op, before, after])),
+        }
     }
 
     fn upsert(
@@ -111,26 +126,27 @@ fn value<'a>(field: &Field, row: Option<Json<'a>>) -> Result<Value<'a>, Unfit> {
 /// The time up to which a message vouches for its producer: that of a heartbeat, or of the commit
 /// behind a change event.
 pub(super) fn time(value: &[u8]) -> Option<WallTime> {
-    let message = json(value).ok()?;
-    bare_heartbeat(message).or_else(|| {
-        let [op, source] = without_schema(message)?.members(["op", "source"])?;
+    let payload = without_schema(value)?;
+    bare_heartbeat(payload).or_else(|| {
+        let [op, source] = payload.members(["op", "source"])?;
         // The rows of Debezium's own snapshot are dated when they were read.
         let source = source.filter(|_| op.and_then(Json::text).is_some_and(|op| op != "r"))?;
         Some(Duration::from_millis(source.at(&["ts_ms"])?.natural()?))
     })
 }
 
-fn bare_heartbeat(message: Json<'_>) -> Option<WallTime> {
+fn bare_heartbeat(payload: Json<'_>) -> Option<WallTime> {
     #[derive(Deserialize)]
     #[serde(deny_unknown_fields)]
     struct Heartbeat {
         ts_ms: u64,
     }
-    let Heartbeat { ts_ms } = serde_json::from_str(without_schema(message)?.0).ok()?;
+    let Heartbeat { ts_ms } = serde_json::from_str(payload.0).ok()?;
     Some(Duration::from_millis(ts_ms))
 }
 
-fn without_schema(message: Json<'_>) -> Option<Json<'_>> {
+fn without_schema(value: &[u8]) -> Option<Json<'_>> {
+    let message = json(value).ok()?;
     let [schema, payload] = message.members(["schema", "payload"])?;
     Some(schema.and(payload).unwrap_or(message))
 }

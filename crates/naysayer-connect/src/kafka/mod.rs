@@ -12,6 +12,7 @@ mod heartbeats;
 mod message;
 mod position;
 mod reader;
+mod schema;
 
 use std::sync::{Arc, Once};
 use std::time::Duration;
@@ -24,6 +25,7 @@ use self::address::{Address, is_topic};
 use self::message::Rows;
 use self::position::Position;
 use self::reader::Reader;
+use self::schema::KnownSchema;
 use crate::events::RESCAN_INTERVAL;
 use crate::events::follow::subscribe;
 use crate::events::mapping::Mapping;
@@ -98,7 +100,11 @@ impl Kafka {
         Ok(Reader {
             settings: Arc::clone(&self.settings),
             fingerprint: mapping.fingerprint(&[&address.topic, kind]),
-            rows: Rows { messages, mapping },
+            rows: Rows {
+                messages,
+                mapping,
+                schema: KnownSchema::default(),
+            },
             patience: LEAST_PATIENCE.max(context.max_lag() * 5),
             position: None,
         })
