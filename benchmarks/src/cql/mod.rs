@@ -20,6 +20,7 @@ use crate::report::{Bound, Report};
 
 const ROWS: u64 = 2_000_000;
 const ROWS_PER_PARTITION: u64 = 8;
+const PAGE_ROWS: i32 = 20_000;
 const RANGES: i128 = 64;
 
 pub(crate) fn run(report: &mut Report) -> Result<()> {
@@ -84,19 +85,23 @@ fn warm_up(report: &mut Report, runtime: &Runtime) -> Result<()> {
         elapsed.as_secs_f64()
     };
     // Java compiles what runs often.
-    bare(4, 5000);
+    bare(4, PAGE_ROWS);
     guard();
 
     let [same, wider, guard] = interleave(
         7,
-        [&mut || bare(4, 5000), &mut || bare(8, 20_000), &mut guard],
+        [
+            &mut || bare(4, PAGE_ROWS),
+            &mut || bare(8, PAGE_ROWS),
+            &mut guard,
+        ],
     );
     report.figure(
-        "the driver alone, with the guard's 4 readers and 5,000-row pages",
+        "the driver alone, with the guard's 4 readers and 20,000-row pages",
         same,
         "s",
     );
-    report.figure("the same, with 8 readers and 20,000-row pages", wider, "s");
+    report.figure("the same, with 8 readers", wider, "s");
     report.figure("from connecting to the first lease", guard, "s");
     report.target(
         "guard / the faster scan",

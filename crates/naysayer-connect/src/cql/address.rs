@@ -82,7 +82,7 @@ impl Address {
             keyspace: Some(decode(keyspace)?).filter(|name| !name.is_empty()),
             consistency: consistency(given.remove("consistency"), datacenter.is_some())?,
             datacenter,
-            page_size: page_size.map_or(5000, i32::from),
+            page_size: page_size.map_or(20_000, i32::from),
             parallelism: parallelism.map(usize::from),
             trust: trust(given.remove("sslmode"), given.remove("sslrootcert"))?,
         })
