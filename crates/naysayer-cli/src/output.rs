@@ -2,15 +2,17 @@
 //!
 //! A *record* is anything that serialises to a flat map, such as a struct of numbers and strings.
 
-use std::io::{self, Write};
+use std::io::{self, BufWriter, Write};
 use std::time::Duration;
 
 use anyhow::{Result, bail};
 use bytesize::ByteSize;
 use comfy_table::{Cell, CellAlignment, Table, presets};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 use serde_json::{Map, Value};
+
+pub(crate) type Record = Map<String, Value>;
 
 /// The value of `--format`.
 #[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -30,32 +32,37 @@ impl Format {
                 let rows = fields.iter().filter(|(_, value)| !value.is_null());
                 table(rows.map(|(name, value)| vec![heading(name), cell(name, value)]))
             }
-            Self::Csv => csv(&[fields(record)?])?,
+            Self::Csv => {
+                let rows = [fields(record)?];
+                csv(rows.first(), &rows)?
+            }
             Self::Json => serde_json::to_string_pretty(record)? + "\n",
         })
     }
 
     /// Prints records that have the same fields: as rows under a header, or a JSON array.
     pub(crate) fn print_rows(self, rows: &[impl Serialize]) -> Result<()> {
-        let rows = rows.iter().map(fields).collect::<Result<Vec<_>>>()?;
-        print(&match self {
-            Self::Table => {
-                let header = rows.first().map(|row| {
-                    let cells = row.iter().map(|(name, value)| align(heading(name), value));
-                    cells.collect()
-                });
-                let body = rows.iter().map(|row| {
-                    let cells = row
-                        .iter()
-                        .map(|(name, value)| align(cell(name, value), value));
-                    cells.collect()
-                });
-                table(header.into_iter().chain(body))
-            }
-            Self::Csv => csv(&rows)?,
-            Self::Json => serde_json::to_string_pretty(&rows)? + "\n",
-        })
+        self.print_pages([rows.iter().map(fields).collect::<Result<_>>()?])
     }
+
+    /// Prints rows while holding one page of them. Only a table repeats its header on each.
+    pub(crate) fn print_pages(self, pages: impl IntoIterator<Item = Vec<Record>>) -> Result<()> {
+        let mut pages = pages.into_iter();
+        match self {
+            Self::Table => pages.try_for_each(|rows| print(&table_with_header(&rows))),
+            Self::Csv => pages.enumerate().try_for_each(|(page, rows)| {
+                print(&csv(rows.first().filter(|_| page == 0), &rows)?)
+            }),
+            Self::Json => Ok(print_json_array(pages.flatten())?),
+        }
+    }
+}
+
+fn print_json_array(rows: impl Iterator<Item = Record>) -> io::Result<()> {
+    let mut stdout = BufWriter::new(io::stdout().lock());
+    serde_json::Serializer::pretty(&mut stdout).collect_seq(rows)?;
+    writeln!(stdout)?;
+    stdout.flush()
 }
 
 /// Unlike `print!`, this reports a closed pipe as an error and does not panic.
@@ -63,17 +70,17 @@ fn print(text: &str) -> Result<()> {
     Ok(io::stdout().write_all(text.as_bytes())?)
 }
 
-fn fields(record: &impl Serialize) -> Result<Map<String, Value>> {
+fn fields(record: &impl Serialize) -> Result<Record> {
     match serde_json::to_value(record)? {
         Value::Object(fields) => Ok(fields),
         other => bail!("{other} is not a record"),
     }
 }
 
-fn csv(rows: &[Map<String, Value>]) -> Result<String> {
+fn csv(header: Option<&Record>, rows: &[Record]) -> Result<String> {
     let mut writer = csv::Writer::from_writer(Vec::new());
-    if let Some(first) = rows.first() {
-        writer.write_record(first.keys())?;
+    if let Some(header) = header {
+        writer.write_record(header.keys())?;
     }
     for row in rows {
         writer.write_record(row.values().map(exact))?;
@@ -87,6 +94,20 @@ fn exact(value: &Value) -> String {
         Value::String(text) => text.clone(),
         other => other.to_string(),
     }
+}
+
+fn table_with_header(rows: &[Record]) -> String {
+    let header = rows.first().map(|row| {
+        let cells = row.iter().map(|(name, value)| align(heading(name), value));
+        cells.collect()
+    });
+    let body = rows.iter().map(|row| {
+        let cells = row
+            .iter()
+            .map(|(name, value)| align(cell(name, value), value));
+        cells.collect()
+    });
+    table(header.into_iter().chain(body))
 }
 
 fn table(rows: impl Iterator<Item = Vec<Cell>>) -> String {

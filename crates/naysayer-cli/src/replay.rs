@@ -14,7 +14,7 @@ use naysayer_lab::{
     Capacity, Contender, LruCurve, Origin, Presence, ReadOptions, Replay, ReplayOptions, Trace,
 };
 
-use crate::lab::display::{ReportFile, Stages, print_paragraphs, print_table};
+use crate::lab::display::{ReportFile, Stages, print_paragraphs, print_table, records};
 use crate::output::Format;
 
 #[derive(clap::Args)]
@@ -189,7 +189,8 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
         let curve = LruCurve::of(&trace, &stages)?;
         drop(stages);
         print_notes(&origin);
-        print_table(&curve.table(), args.format)?;
+        let pages = curve.pages().map(|page| records(&page, args.format));
+        args.format.print_pages(pages)?;
         return Ok(ExitCode::SUCCESS);
     }
 

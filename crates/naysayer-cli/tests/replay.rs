@@ -115,6 +115,28 @@ fn the_curve_has_a_row_wherever_the_hits_rise() {
 }
 
 #[test]
+fn a_curve_of_several_pages_is_one_file() {
+    // On the way back, each key is one further from its first request.
+    let there_and_back = (0..2500).chain((0..2500).rev());
+    let trace: String = there_and_back.map(|key| format!("{key}\n")).collect();
+    let folder = Folder::with(&[("t", &trace)]);
+
+    let csv = folder.stdout("replay t --curve --format csv");
+    let capacities = csv
+        .lines()
+        .skip(1)
+        .map(|row| row.split(',').nth(1).unwrap());
+    assert!(capacities.eq((0..=2500).map(|capacity| capacity.to_string())));
+    let json = folder.json("replay t --curve");
+    let hits = json
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|row| row["hits"].as_u64().unwrap());
+    assert!(hits.eq(0..=2500));
+}
+
+#[test]
 fn present_keys_may_be_lines_or_a_table() {
     let folder = Folder::with(&[
         (

@@ -33,7 +33,7 @@ fn error(name: &str, file: impl AsRef<[u8]>, columns: &str) -> String {
 /// The same keys, byte for byte, repeating in the same pattern.
 #[track_caller]
 fn assert_requests(trace: &Trace, keys: &[impl AsRef<[u8]>]) {
-    let curve = |trace| LruCurve::of(trace, &()).unwrap().table();
+    let curve = |trace| Vec::from_iter(LruCurve::of(trace, &()).unwrap().pages());
     assert_eq!(curve(trace), curve(&Trace::from_keys(keys).unwrap()));
     let presence = Presence::from_keys(trace, keys, 0.01).unwrap();
     let mut one_run = ReplayOptions::default();

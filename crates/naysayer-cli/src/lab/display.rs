@@ -10,7 +10,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use naysayer_lab::{Cell, Page, Progress, Table};
 use serde_json::{Map, Value};
 
-use crate::output::{Format, progress_bar};
+use crate::output::{Format, Record, progress_bar};
 
 const TEXT_WIDTH: usize = 100;
 
@@ -94,14 +94,18 @@ impl ReportFile {
 }
 
 pub(crate) fn print_table(table: &Table, format: Format) -> Result<()> {
+    format.print_pages([records(table, format)])
+}
+
+pub(crate) fn records(table: &Table, format: Format) -> Vec<Record> {
     match format {
-        Format::Table => format.print_rows(&for_people(table)),
-        Format::Csv | Format::Json => format.print_rows(&for_programs(table)),
+        Format::Table => for_people(table),
+        Format::Csv | Format::Json => for_programs(table),
     }
 }
 
 /// Records with every digit, and ratios as fractions.
-pub(super) fn for_programs(table: &Table) -> Vec<Map<String, Value>> {
+pub(super) fn for_programs(table: &Table) -> Vec<Record> {
     let value = |cell: &Cell| match *cell {
         Cell::Text(ref text) => text.as_str().into(),
         Cell::Count(count) | Cell::Bytes(count) => count.into(),
@@ -120,7 +124,7 @@ pub(super) fn for_programs(table: &Table) -> Vec<Map<String, Value>> {
 }
 
 /// Records of figures with their units. They are text to the printer, so they are aligned here.
-fn for_people(table: &Table) -> Vec<Map<String, Value>> {
+fn for_people(table: &Table) -> Vec<Record> {
     let mut records = vec![Map::new(); table.rows().len()];
     for (at, name) in table.columns().iter().enumerate() {
         let cells = || table.rows().iter().map(|row| &row[at]);

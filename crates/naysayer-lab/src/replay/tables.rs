@@ -1,7 +1,11 @@
 //! A replay's figures.
 
+use std::iter;
+
 use super::{LruCurve, Replay, Run};
 use crate::{Cell, Table};
+
+const PAGE_ROWS: usize = 1000;
 
 /// What [`Replay::brief_table`] leaves to the sentences around it.
 const SAID_ELSEWHERE: [&str; 7] = [
@@ -79,21 +83,21 @@ impl Replay {
 }
 
 impl LruCurve {
-    /// A row for each capacity at which the hits rise, after one for no cache at all.
-    pub fn table(&self) -> Table {
-        Table::from_rows(
-            [(0, 0)]
-                .into_iter()
-                .chain(self.steps())
-                .map(|(capacity, hits)| {
-                    [
-                        ("policy", Cell::text("lru")),
-                        ("capacity", Cell::size(capacity)),
-                        ("requests", Cell::Count(self.requests)),
-                        ("hits", Cell::Count(hits)),
-                        ("hit_ratio", Cell::ratio(hits, self.requests)),
-                    ]
-                }),
-        )
+    /// A row for each capacity at which the hits rise, after one for no cache at all. There may
+    /// be one for every distinct key, so they come a page at a time.
+    pub fn pages(&self) -> impl Iterator<Item = Table> {
+        let mut rows = iter::once((0, 0))
+            .chain(self.steps())
+            .map(|(capacity, hits)| {
+                [
+                    ("policy", Cell::text("lru")),
+                    ("capacity", Cell::size(capacity)),
+                    ("requests", Cell::Count(self.requests)),
+                    ("hits", Cell::Count(hits)),
+                    ("hit_ratio", Cell::ratio(hits, self.requests)),
+                ]
+            });
+        iter::repeat_with(move || Table::from_rows(rows.by_ref().take(PAGE_ROWS)))
+            .take_while(|page| !page.rows().is_empty())
     }
 }
