@@ -29,6 +29,7 @@ mod jetstream;
 mod kafka;
 #[cfg(feature = "postgres")]
 mod postgres;
+#[cfg(any(feature = "cql", feature = "postgres", feature = "sqlite"))]
 mod row;
 #[cfg(feature = "sqlite")]
 mod sqlite;
@@ -72,6 +73,10 @@ mod sealed {
 /// # Errors
 ///
 /// If the URL is of no known kind, or the database cannot be opened.
+#[cfg_attr(
+    not(any(feature = "cql", feature = "postgres", feature = "sqlite")),
+    allow(unused_variables)
+)]
 pub async fn connect(url: &str, table: Table) -> Result<Arc<dyn Connector>, BoxError> {
     match url.split_once(':') {
         #[cfg(feature = "sqlite")]

@@ -26,6 +26,7 @@ pub(crate) enum Unfit {
 
 /// Where an event has one key column.
 pub(crate) struct Field {
+    #[cfg_attr(not(feature = "jetstream"), allow(dead_code))]
     pub(crate) column: String,
     pub(crate) kind: KeyType,
     /// It has at least one name.
