@@ -140,9 +140,11 @@ fn any_size_can_be_chosen_and_behaves_as_the_formula_says() {
         plan
     );
 
-    for (bits, hashes) in [(0, 1), (1, 0), (1, 2_049)] {
-        let outcome = ClassicPlan::with_size(Textbook, bits, hashes);
-        assert!(matches!(outcome, Err(Error::InvalidSize { .. })));
+    for size in [(0, 1), (1, 0), (1, 2_049)] {
+        assert!(matches!(
+            ClassicPlan::with_size(Textbook, size.0, size.1),
+            Err(Error::InvalidSize { bits, hashes, .. }) if (bits, hashes) == size
+        ));
     }
     assert!(matches!(
         ClassicFilter::new(10_u64.pow(18), 0.01),
