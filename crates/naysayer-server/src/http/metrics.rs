@@ -31,7 +31,7 @@ const GUARD_METRICS: &[GuardMetric] = &[
     ("ready", Gauge, "1 once the guard has held a lease.", |s| flag(s.ready)),
     ("freshness_proved", Gauge, "1 if the feed is the database's own log, 0 if its freshness is assumed.", |s| flag(s.freshness == Freshness::Proved)),
     ("lag_seconds", Gauge, "Time since the moment up to which the feed is known to be applied.", |s| Some(s.lag?.as_secs_f64())),
-    ("max_lag_seconds", Gauge, "The lease age at which lookups start going to the database.", |s| Some(s.max_lag.as_secs_f64())),
+    ("max_lag_seconds", Gauge, "The lag at which lookups start going to the database.", |s| Some(s.max_lag.as_secs_f64())),
     ("retained_log_bytes", Gauge, "The log that the database keeps for this guard, such as PostgreSQL's WAL.", |s| count(s.retained_log_bytes?)),
 
     ("lookup_errors", Counter, "Lookups that ended in an error.", |s| count(s.counters.errors)),
