@@ -90,9 +90,10 @@ impl Cluster {
         };
         let schema = "CREATE KEYSPACE app WITH replication = {'class': 'SimpleStrategy', 'replication_factor': 3};
              CREATE TABLE app.t (id int PRIMARY KEY)";
-        keyspace.run(schema).await;
         let cluster = Self { nodes, keyspace };
+        // A node sends a new schema only to those that it has found, and the rest wait a minute for it.
         cluster.until_all_are_up().await;
+        cluster.keyspace.run(schema).await;
         cluster
     }
 
@@ -112,7 +113,10 @@ impl Cluster {
     }
 
     async fn until_all_are_up(&self) {
-        let mut read = Statement::new("SELECT id FROM app.t WHERE id = -1");
+        // Cassandra keeps three replicas of this table.
+        let mut read = Statement::new(
+            "SELECT status FROM system_distributed.view_build_status WHERE keyspace_name = 'app' AND view_name = 'none'",
+        );
         read.set_consistency(Consistency::All);
         let (session, began, mut in_a_row) = (&self.keyspace.session, Instant::now(), 0);
         // Enough that each node has been asked, and has found the others.
