@@ -71,8 +71,16 @@ impl Keys {
     /// If it does not fit the key's columns. The batch is then unchanged.
     #[inline]
     pub fn push(&mut self, key: impl ToKey) -> Result<(), KeyError> {
-        self.format.encode(key, &mut self.canonical.bytes)?;
-        self.end_key();
+        self.format.encode(&key, &mut self.canonical.bytes)?;
+        // Reading the copy would have to wait until it is written.
+        match (key.as_simple()).and_then(|key| self.format.text_to_fold(key)) {
+            Some((text, fold)) => {
+                fold.apply(text, &mut self.folded.bytes);
+                self.canonical.end_string();
+                self.folded.end_string();
+            }
+            None => self.end_key(),
+        }
         Ok(())
     }
 

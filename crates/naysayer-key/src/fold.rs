@@ -2,11 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::iter::zip;
 use std::sync::Arc;
 
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 const DROPPED: u8 = 128;
+/// Text of up to this many bytes is lowered in the quickest way.
+pub(crate) const SHORT_TEXT: usize = 64;
 
 /// Maps every spelling that a database calls equal to the same text. It is cheap to clone.
 ///
@@ -110,18 +113,35 @@ impl Fold {
         self.digest
     }
 
+    /// Writes `text`, folded, to `folded`, which is as long. `false` if that is more than lowering ASCII.
+    #[inline(always)]
+    pub(crate) fn lower(&self, text: &[u8], folded: &mut [u8]) -> bool {
+        self.lowers_ascii
+            && match text.len() {
+                16.. => lower_in_pieces::<16>(text, folded),
+                8.. => lower_in_pieces::<8>(text, folded),
+                _ => lower_in_pieces::<1>(text, folded),
+            }
+    }
+
     /// Appends `text`, folded. Bytes that are not UTF-8 stay as they are.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn apply(&self, text: &[u8], folded: &mut Vec<u8>) {
-        if self.lowers_ascii && text.is_ascii() {
-            folded.extend(text.iter().map(u8::to_ascii_lowercase));
-        } else {
-            self.apply_by_character(text, folded);
+        let (start, end) = (folded.len(), folded.len() + text.len());
+        // Room of a fixed size takes no call to make.
+        folded.extend_from_slice(&[0; SHORT_TEXT]);
+        if (folded.get_mut(start..end)).is_some_and(|room| self.lower(text, room)) {
+            return folded.truncate(end);
         }
+        folded.truncate(start);
+        self.apply_by_character(text, folded);
     }
 
     #[inline(never)]
     fn apply_by_character(&self, text: &[u8], folded: &mut Vec<u8>) {
+        if self.lowers_ascii && text.is_ascii() {
+            return folded.extend(text.iter().map(u8::to_ascii_lowercase));
+        }
         if let Some(table) = self.ascii_table().filter(|_| text.is_ascii()) {
             let replaced = text.iter().map(|&byte| table[usize::from(byte & 127)]);
             return folded.extend(replaced.filter(|&byte| byte != DROPPED));
@@ -136,6 +156,24 @@ impl Fold {
             folded.extend(chunk.invalid());
         }
     }
+}
+
+/// Returns whether the text, of at least `N` bytes or none, is ASCII. Each piece is a few vector instructions, and the last overlaps
+/// the one before it: a loop over the odd bytes would take longer than all the rest.
+#[inline(always)]
+fn lower_in_pieces<const N: usize>(text: &[u8], lowered: &mut [u8]) -> bool {
+    let mut bits = [0; N];
+    let mut lower = |piece: &[u8; N]| {
+        bits = std::array::from_fn(|index| bits[index] | piece[index]);
+        piece.map(|byte| byte.to_ascii_lowercase())
+    };
+    for (to, from) in zip(lowered.as_chunks_mut().0, text.as_chunks().0) {
+        *to = lower(from);
+    }
+    if let (Some(to), Some(from)) = (lowered.last_chunk_mut(), text.last_chunk()) {
+        *to = lower(from);
+    }
+    bits.is_ascii()
 }
 
 impl PartialEq for Fold {

@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::sync::Arc;
 
+use crate::fold::SHORT_TEXT;
 use crate::simple::{SimpleFormat, SimpleKey};
 use crate::{Fold, Key, KeyError, KeyType, KeyWriter, MAX_KEY_BYTES, Part, ToKey};
 
@@ -88,7 +89,14 @@ impl KeyFormat {
     #[inline]
     #[doc(hidden)]
     pub fn memory_can_answer(&self, key: Key<'_>) -> bool {
-        !self.has_folds() || key.as_bytes().len() <= LONGEST_FOLDED_LOOKUP
+        self.memory_can_answer_up_to(key.as_bytes().len())
+    }
+
+    /// Whether that holds of every key of at most so many bytes.
+    #[inline]
+    #[doc(hidden)]
+    pub fn memory_can_answer_up_to(&self, bytes: usize) -> bool {
+        !self.has_folds() || bytes <= LONGEST_FOLDED_LOOKUP
     }
 
     pub(crate) fn types(&self) -> impl Iterator<Item = KeyType> {
@@ -163,14 +171,37 @@ impl KeyFormat {
         key: impl ToKey,
         then: impl FnOnce(Key<'_>) -> T,
     ) -> Result<T, KeyError> {
-        let mut room = Default::default();
-        match key
-            .as_simple()
-            .and_then(|key| self.simple.canonical(key, &mut room))
-        {
-            Some(bytes) => Ok(then(Key::new(self, bytes, bytes))),
+        let (mut room, mut room_to_fold) = (Default::default(), None);
+        let forms = key.as_simple().and_then(|key| {
+            (self.simple.canonical(key, &mut room))
+                .map(|bytes| (bytes, bytes))
+                .or_else(|| self.lowered(key, &mut room_to_fold))
+        });
+        match forms {
+            Some((canonical, folded)) => Ok(then(Key::new(self, canonical, folded))),
             None => self.with_encoded_key(key, then),
         }
+    }
+
+    /// The text and its fold, if the key is one column that has one. Such text is its own canonical form.
+    #[inline(always)]
+    pub(crate) fn text_to_fold<'a>(&self, key: SimpleKey<'a>) -> Option<(&'a [u8], &Fold)> {
+        match (key, self.folds.as_deref()?) {
+            (SimpleKey::Bytes(text), [Some(fold)]) => Some((text, fold)),
+            _ => None,
+        }
+    }
+
+    /// Both forms of a short text, if all that its fold does is to lower ASCII.
+    #[inline(always)]
+    fn lowered<'a>(
+        &self,
+        key: SimpleKey<'a>,
+        room: &'a mut Option<[u8; SHORT_TEXT]>,
+    ) -> Option<(&'a [u8], &'a [u8])> {
+        let (text, fold) = self.text_to_fold(key)?;
+        let folded = room.insert([0; _]).get_mut(..text.len())?;
+        fold.lower(text, folded).then_some((text, folded))
     }
 
     #[inline(never)]

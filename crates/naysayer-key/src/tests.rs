@@ -202,6 +202,28 @@ fn a_folded_key_is_the_canonical_form_of_its_folded_parts() {
 }
 
 #[test]
+fn text_of_any_length_is_lowered_alike_alone_and_in_a_batch() {
+    let format = format(&[Text]).fold(0, lower());
+    let check = |text: &str| {
+        let forms = |key: Key<'_>| [key.as_bytes(), key.folded()].map(<[u8]>::to_vec);
+        let expected = [text.to_owned(), text.to_lowercase()].map(String::into_bytes);
+        let mut keys = Keys::new(&format);
+        keys.push("Before").unwrap();
+        keys.push(text).unwrap();
+        keys.push(Delimited(text.as_bytes())).unwrap();
+        assert_eq!(forms(keys.at(1)), expected);
+        assert_eq!(forms(keys.at(2)), expected);
+        assert_eq!(format.with_key(text, forms).unwrap(), expected);
+    };
+    for length in 0..70 {
+        // The letters at each end of the alphabet, and their neighbours in ASCII.
+        let text = String::from_iter("A@Z[a`z{\x7f".chars().cycle().take(length));
+        check(&text);
+        (0..=length).for_each(|at| check(&[&text[..at], &text[at..]].join("É")));
+    }
+}
+
+#[test]
 fn a_fold_is_part_of_a_format_and_of_its_pinned_signature() {
     let (plain, folded) = (format(&[Text]), format(&[Text]).fold(0, lower()));
     assert!(folded.is_compatible(&format(&[Text]).fold(0, lower())));
