@@ -1,4 +1,4 @@
-//! One absent key a call, which is what applications ask most.
+//! One key a call, which is what applications ask most.
 
 use std::hint::black_box;
 use std::time::Duration;
@@ -16,6 +16,7 @@ use crate::report::{Bound, Report};
 
 /// Enough that a large filter's lines are not in the processor's caches by the next turn.
 const LOOKUPS: i64 = 1 << 22;
+const HOT_ROWS: i64 = 10_000;
 
 fn key(row: i64) -> (i64, i64) {
     (row / 8, row)
@@ -73,15 +74,17 @@ fn compare(report: &mut Report, runtime: &Runtime, rows: i64) -> Result<()> {
     filter.extend((0..rows).map(|row| joined(key(row))));
 
     let absent: Vec<_> = (rows..rows + LOOKUPS).map(key).collect();
-    let exists = async || {
+    let hot: Vec<_> = (0..LOOKUPS).map(|turn| key(turn % HOT_ROWS)).collect();
+    let exists = async |keys: &[(i64, i64)]| {
         let mut found = 0;
-        for key in &absent {
+        for key in keys {
             found += usize::from(guard.exists(key).await?);
         }
         anyhow::Ok(found)
     };
     // This also caches the false positives, so that no contender waits for a load.
-    ensure!(runtime.block_on(exists())? == 0 && guard.may_exist(key(rows - 1))?);
+    ensure!(runtime.block_on(exists(&absent))? == 0 && guard.may_exist(key(rows - 1))?);
+    ensure!(runtime.block_on(exists(&hot))? == hot.len());
 
     let count = |asks: &dyn Fn() -> usize| nanos_each(absent.len(), || black_box(asks()));
     let bare = || {
@@ -96,12 +99,14 @@ fn compare(report: &mut Report, runtime: &Runtime, rows: i64) -> Result<()> {
             .filter(|key| matches!(guard.may_exist(key), Ok(true)))
             .count()
     };
+    let await_each = |keys: &[_]| nanos_each(keys.len(), || runtime.block_on(exists(keys)));
     let [bare, may_exist, exists] = interleave(
         11,
         [&mut || count(&bare), &mut || count(&may_exist), &mut || {
-            nanos_each(absent.len(), || runtime.block_on(exists()))
+            await_each(&absent)
         }],
     );
+    let [cached] = interleave(3, [&mut || await_each(&hot)]);
     report.figure("bare filter", bare, "ns");
     for (name, nanos) in [("may_exist", may_exist), ("exists", exists)] {
         report.figure(name, nanos, "ns");
@@ -112,5 +117,6 @@ fn compare(report: &mut Report, runtime: &Runtime, rows: i64) -> Result<()> {
             Bound::AtMost(3.0),
         );
     }
+    report.figure("exists of a key that is cached", cached, "ns");
     Ok(())
 }

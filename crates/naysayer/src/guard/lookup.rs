@@ -1,16 +1,18 @@
 //! The first half of a lookup: the lease and the filter. It never waits.
 
-use std::pin::Pin;
+use std::future::{Ready, poll_fn, ready};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::task::Poll;
 
+use futures_util::future::{Either, FutureExt};
 use naysayer_filter::Hashed;
 
 use super::answers::{Answer, Answers};
-use super::resolve::{Asker, Resolver};
+use super::resolve::{Asker, Outcome, Resolver};
 use crate::Error;
 use crate::clock::Time;
-use crate::generation::Generation;
+use crate::generation::{EntryCache, Generation};
 use crate::key::{Key, KeyError, Keys, ToKey};
 use crate::shared::{Core, Count, LaneGuard, OnStale};
 use crate::status::Stage;
@@ -31,10 +33,10 @@ impl Core {
         let mut answers = Answers::new(vec![T::default(); keys.len()]);
         match self.begin::<T>(keys, asker) {
             Ok(None) => {}
-            Ok(Some((resolver, maybe))) => {
+            Ok(Some((resolver, cache, maybe))) => {
                 let indices = memchr::memchr_iter(1, bytemuck::must_cast_slice(&maybe));
                 let answer = |index, answer, _| answers.set(index, answer);
-                resolver.resolve(keys, indices, answer).await;
+                resolver.resolve(&cache, keys, indices, answer).await;
             }
             Err(error) => {
                 self.counters.add(Count::Errors, keys.len());
@@ -49,7 +51,7 @@ impl Core {
         self: &Arc<Self>,
         keys: &Keys,
         asker: Asker,
-    ) -> Result<Option<(Resolver<'_>, Vec<bool>)>, Error> {
+    ) -> Result<Option<(Resolver<'_>, EntryCache, Vec<bool>)>, Error> {
         keys.check_format(&self.format)?;
         let (now, generations) = (Time::now(), self.generations.load());
         let live = &generations.live;
@@ -63,88 +65,86 @@ impl Core {
             }
         }
         let resolver = || Resolver::new(self, live, leased, now, asker);
-        Ok((probed.positives > 0).then(|| (resolver(), probed.maybe)))
+        Ok((probed.positives > 0).then(|| (resolver(), live.cache.clone(), probed.maybe)))
     }
 
-    /// Like [`look_up`](Self::look_up), with no allocation when a lane answers.
+    /// Like [`look_up`](Self::look_up), with no allocation when the filter or the cache answers.
+    ///
+    /// An `async` block would copy the answer at the size of an error, and each such copy has to
+    /// wait for the filter's line.
     #[inline(always)]
-    pub(super) async fn look_up_one<T: Answer>(
+    pub(super) fn look_up_one<T: Answer>(
         self: &Arc<Self>,
         key: impl ToKey,
-    ) -> Result<T, Error> {
-        // Boxed, so that an absent key's future is small and has next to nothing to move.
-        let rest = self.format.with_key(
-            key,
+    ) -> impl Future<Output = Result<T, Error>> {
+        let (mut key, mut rest) = (Some(key), None);
+        poll_fn(
             #[inline(always)]
-            |key| {
-                if (!T::NEEDS_ROW || self.unique.load(Relaxed))
-                    && let Some((false, lane)) = self.ask_in_lane(key)
-                {
-                    lane.count_denial();
-                    return None;
+            move |context| {
+                if let Some(key) = key.take() {
+                    let encoded = self.format.with_key(
+                        key,
+                        #[inline(always)]
+                        |key| {
+                            if !self.denies_in_lane::<T>(key) {
+                                rest = Some(self.look_up_exactly::<T>(key));
+                            }
+                        },
+                    );
+                    if let Err(error) = encoded {
+                        return Poll::Ready(Err(self.refuse(Error::Key(error))));
+                    } else if rest.is_none() {
+                        return Poll::Ready(Ok(T::default()));
+                    }
                 }
-                Some(self.boxed_look_up::<T>(key))
+                let rest = rest.as_mut().expect("a lookup is not polled after its end");
+                rest.poll_unpin(context).map(|(answer, _)| answer)
             },
-        );
-        match rest {
-            Ok(None) => Ok(T::default()),
-            Ok(Some(rest)) => rest.await.0,
-            Err(error) => Err(self.refuse(Error::Key(error))),
+        )
+    }
+
+    #[inline(always)]
+    fn denies_in_lane<T: Answer>(&self, key: Key<'_>) -> bool {
+        if (!T::NEEDS_ROW || self.unique.load(Relaxed))
+            && let Some((false, lane)) = self.ask_in_lane(key)
+        {
+            lane.count_denial();
+            return true;
         }
+        false
     }
 
     #[inline(never)]
-    fn boxed_look_up<'a, T: Answer>(
-        self: &'a Arc<Self>,
-        key: Key<'_>,
-    ) -> Pin<Box<impl Future<Output = (Result<T, Error>, Stage)> + use<'a, T>>> {
-        Box::pin(self.look_up_exactly(key))
-    }
-
-    /// Says where the answer came from too.
     pub(super) fn look_up_exactly<'a, T: Answer>(
         self: &'a Arc<Self>,
         key: Key<'_>,
-    ) -> impl Future<Output = (Result<T, Error>, Stage)> + use<'a, T> {
-        let begun = self.begin_one::<T>(key).map_err(|error| self.refuse(error));
-        async move {
-            let mut outcome = (Ok(T::default()), Stage::Filter);
-            match begun {
-                Ok(None) => {}
-                Ok(Some((resolver, keys))) => {
-                    let answer = |_, answer, stage| outcome = (answer, stage);
-                    resolver.resolve(&keys, 0..1, answer).await;
-                }
-                Err(error) => outcome = (Err(error), Stage::Database),
-            }
-            outcome
+    ) -> Either<Ready<Outcome<T>>, impl Future<Output = Outcome<T>> + Unpin + use<'a, T>> {
+        let at_once = |answer, stage| Either::Left(ready((answer, stage)));
+        let (now, generations) = (Time::now(), self.generations.load());
+        let live = &generations.live;
+        let leased = match self.admit::<T>(live, now) {
+            Ok(leased) => leased,
+            Err(error) => return at_once(Err(self.refuse(error)), Stage::Database),
+        };
+        if !self.ask_filter_one(live, leased, key) {
+            self.counters.add(Count::Filter, 1);
+            return at_once(Ok(T::default()), Stage::Filter);
         }
+        self.counters.add(Count::Positives, leased.into());
+        let resolver = Resolver::new(self, live, leased, now, Asker::Client);
+        if let Some(answer) = resolver.cached(&live.cache, key) {
+            return at_once(answer, Stage::Cache);
+        }
+        let (cache, mut keys) = (live.cache.clone(), Keys::new(&self.format));
+        keys.push_canonical(key.as_bytes());
+        // Boxed, so that a lookup which does not wait has a small future with next to nothing to move.
+        Either::Right(Box::pin(resolver.resolve_one(cache, keys)))
     }
 
     #[cold]
     pub(super) fn refuse(&self, error: Error) -> Error {
         self.counters.add(Count::Errors, 1);
         error
-    }
-
-    fn begin_one<T: Answer>(
-        self: &Arc<Self>,
-        key: Key<'_>,
-    ) -> Result<Option<(Resolver<'_>, Keys)>, Error> {
-        let (now, generations) = (Time::now(), self.generations.load());
-        let live = &generations.live;
-        let leased = self.admit::<T>(live, now)?;
-        if !self.ask_filter_one(live, leased, key) {
-            self.counters.add(Count::Filter, 1);
-            return Ok(None);
-        }
-        self.counters.add(Count::Positives, leased.into());
-        let mut keys = Keys::new(&self.format);
-        keys.push_canonical(key.as_bytes());
-        Ok(Some((
-            Resolver::new(self, live, leased, now, Asker::Client),
-            keys,
-        )))
     }
 
     pub(super) fn probe(&self, keys: &Keys) -> Result<Vec<bool>, KeyError> {
@@ -208,7 +208,7 @@ impl Core {
         let mut maybe = vec![true; keys.len()];
         if leased {
             live.keys.probe(keys, &mut maybe);
-            if self.format.has_folds() {
+            if !self.format.memory_can_answer_up_to(keys.size_in_bytes()) {
                 for (maybe, key) in maybe.iter_mut().zip(keys.iter()) {
                     *maybe |= !self.format.memory_can_answer(key);
                 }

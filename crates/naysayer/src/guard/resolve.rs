@@ -6,11 +6,14 @@ use naysayer_cache::{Lookup, Ticket, Waiter};
 
 use super::answers::Answer;
 use crate::clock::Time;
-use crate::generation::{CacheEntry, Generation, LoadResult};
+use crate::generation::{CacheEntry, EntryCache, Generation, LoadResult};
 use crate::key::{Key, Keys};
 use crate::shared::{Core, Count, Origin};
 use crate::status::Stage;
 use crate::{Error, Source};
+
+/// An answer, and where it came from.
+pub(super) type Outcome<T> = (Result<T, Error>, Stage);
 
 /// The right to store a load's result. A load without one is its caller's alone.
 type Reservation = Option<Ticket<Box<[u8]>, CacheEntry>>;
@@ -26,7 +29,6 @@ pub(super) enum Asker {
 /// Answers the keys of one call that the filter could not.
 pub(super) struct Resolver<'a> {
     core: &'a Arc<Core>,
-    generation: Arc<Generation>,
     leased: bool,
     now: Time,
     asker: Asker,
@@ -43,7 +45,7 @@ enum CacheOutcome {
 impl<'a> Resolver<'a> {
     pub(super) fn new(
         core: &'a Arc<Core>,
-        generation: &Arc<Generation>,
+        generation: &Generation,
         leased: bool,
         now: Time,
         asker: Asker,
@@ -56,7 +58,6 @@ impl<'a> Resolver<'a> {
         };
         Self {
             core,
-            generation: Arc::clone(generation),
             leased,
             now,
             asker,
@@ -64,9 +65,29 @@ impl<'a> Resolver<'a> {
         }
     }
 
+    /// Answers a hot key without allocating, and without a write that all threads contend for.
+    pub(super) fn cached<T: Answer>(
+        &self,
+        cache: &EntryCache,
+        key: Key<'_>,
+    ) -> Option<Result<T, Error>> {
+        let entry = (cache.get(key.folded())).filter(|entry| self.accepts::<T>(entry, key))?;
+        self.count(&entry.result, Stage::Cache);
+        Some(T::from_result(entry.result))
+    }
+
+    /// Answers a batch of one key.
+    pub(super) async fn resolve_one<T: Answer>(self, cache: EntryCache, keys: Keys) -> Outcome<T> {
+        let mut outcome = None;
+        let deliver = |_, answer, stage| outcome = Some((answer, stage));
+        self.resolve(&cache, &keys, 0..1, deliver).await;
+        outcome.expect("every key is answered")
+    }
+
     /// Calls `deliver` once for each of `indices`, in any order.
     pub(super) async fn resolve<T: Answer>(
         self,
+        cache: &EntryCache,
         keys: &Keys,
         indices: impl Iterator<Item = usize>,
         mut deliver: impl FnMut(usize, Result<T, Error>, Stage),
@@ -90,7 +111,7 @@ impl<'a> Resolver<'a> {
         };
         let (mut loads, mut joins) = (Vec::new(), Vec::new());
         for index in indices {
-            match self.consult_cache::<T>(keys.at(index)) {
+            match self.consult_cache::<T>(cache, keys.at(index)) {
                 CacheOutcome::Cached(result) => answer(index, result, Stage::Cache),
                 CacheOutcome::Join(waiter) => joins.push((index, waiter)),
                 CacheOutcome::Load(reservation) => loads.push((index, reservation)),
@@ -125,11 +146,11 @@ impl<'a> Resolver<'a> {
             && !(T::NEEDS_ROW && matches!(entry.result, LoadResult::Present))
     }
 
-    fn consult_cache<T: Answer>(&self, key: Key<'_>) -> CacheOutcome {
+    fn consult_cache<T: Answer>(&self, cache: &EntryCache, key: Key<'_>) -> CacheOutcome {
         if !self.core.format.memory_can_answer(key) {
             return CacheOutcome::Load(None);
         }
-        let (cache, folded) = (&self.generation.cache, key.folded());
+        let folded = key.folded();
         let accepts = |entry: &CacheEntry| self.accepts::<T>(entry, key);
         // The second turn follows the removal of an entry that would not do.
         for _ in 0..2 {
