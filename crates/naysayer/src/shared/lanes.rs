@@ -51,7 +51,7 @@ impl Lanes {
 
     /// Leads every lane to `live`. They are all closed while `publish` runs, so that no lookup finds
     /// the old generation once announcements go to the new.
-    pub(super) fn switch(&self, live: &Arc<Generation>, publish: impl FnOnce()) {
+    pub(crate) fn switch(&self, live: &Arc<Generation>, publish: impl FnOnce()) {
         let closed = self.0.each_ref().map(|lane| lane.live.lock());
         publish();
         for mut lane in closed {

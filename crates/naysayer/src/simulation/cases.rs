@@ -501,3 +501,13 @@ fn settings_outside_their_range_are_refused() {
         assert!(builder.check().is_err(), "{builder:?}");
     }
 }
+
+/// Another thread's lookup would come at this point, which the simulation's one thread never does.
+#[tokio::test(start_paused = true)]
+async fn no_lane_can_be_entered_while_a_generation_is_published() {
+    let world = table(20);
+    let guard = start(&world, builder(), ModelFeed::exact(&world), None).await;
+    let lanes = &guard.core.lanes;
+    lanes.switch(&guard.core.live(), || assert!(lanes.enter().is_none()));
+    assert!(lanes.enter().is_some());
+}

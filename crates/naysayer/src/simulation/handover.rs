@@ -1,5 +1,7 @@
 //! Scripted runs: what a rebuild does with the cache.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use tokio::time::sleep;
 
 use super::cases::{SECOND, builder, start, table, times};
@@ -101,6 +103,26 @@ async fn any_scan_finds_a_missed_row_that_the_cache_has_as_absent() {
     assert_current(&world, &guard, 1).await;
     world.model().write_unlogged(1, true);
     overfill(&guard);
+    rebuilt(&guard).await;
+    assert_current(&world, &guard, 1).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cache_is_not_kept_if_the_audit_fails_while_the_next_filter_catches_up() {
+    let world = table(20);
+    let guard = start(&world, builder(), ModelFeed::exact(&world), None).await;
+    guard.warmed_up().await;
+    world.model().faults.feed_frozen = true;
+    overfill(&guard);
+    while !(guard.status().build).is_some_and(|build| build.catching_up) {
+        sleep(SECOND / 10).await;
+    }
+    assert_current(&world, &guard, 1).await;
+    world.model().write_unlogged(1, true);
+    // The audit cannot be made to end at this very moment, so this leaves the mark that it would.
+    (guard.core.generations.load().iter())
+        .for_each(|generation| generation.keys.failed_audit.store(true, Relaxed));
+    world.model().faults.feed_frozen = false;
     rebuilt(&guard).await;
     assert_current(&world, &guard, 1).await;
 }
