@@ -57,7 +57,7 @@ impl Source for Blocks {
 pub(super) fn run(report: &mut Report, runtime: &Runtime) -> Result<()> {
     for millions in [1, 100] {
         if report.section(&format!(
-            "Guard, one absent key a call, {millions}M rows keyed by two integers"
+            "Guard, one key a call, {millions}M rows keyed by two integers"
         )) {
             compare(report, runtime, millions * 1_000_000)?;
         }

@@ -72,7 +72,7 @@ impl Keys {
     #[inline]
     pub fn push(&mut self, key: impl ToKey) -> Result<(), KeyError> {
         self.format.encode(&key, &mut self.canonical.bytes)?;
-        // Reading the copy would have to wait until it is written.
+        // The caller's text is folded, since reading the fresh copy would stall on store forwarding.
         match (key.as_simple()).and_then(|key| self.format.text_to_fold(key)) {
             Some((text, fold)) => {
                 fold.apply(text, &mut self.folded.bytes);

@@ -113,32 +113,29 @@ impl Fold {
         self.digest
     }
 
-    /// Writes `text`, folded, to `folded`, which is as long. `false` if that is more than lowering ASCII.
+    /// Whether [`lower_ascii`] folds this text, should it turn out to be ASCII.
     #[inline(always)]
-    pub(crate) fn lower(&self, text: &[u8], folded: &mut [u8]) -> bool {
-        self.lowers_ascii
-            && match text.len() {
-                16.. => lower_in_pieces::<16>(text, folded),
-                8.. => lower_in_pieces::<8>(text, folded),
-                _ => lower_in_pieces::<1>(text, folded),
-            }
+    pub(crate) fn suits_vectors(&self, text: &[u8]) -> bool {
+        self.lowers_ascii && text.len() <= SHORT_TEXT
     }
 
     /// Appends `text`, folded. Bytes that are not UTF-8 stay as they are.
     #[inline(always)]
     pub(crate) fn apply(&self, text: &[u8], folded: &mut Vec<u8>) {
-        let (start, end) = (folded.len(), folded.len() + text.len());
-        // Room of a fixed size takes no call to make.
-        folded.extend_from_slice(&[0; SHORT_TEXT]);
-        if (folded.get_mut(start..end)).is_some_and(|room| self.lower(text, room)) {
-            return folded.truncate(end);
+        if self.suits_vectors(text) {
+            let (start, end) = (folded.len(), folded.len() + text.len());
+            // Room of a fixed size takes no call to make.
+            folded.extend_from_slice(&[0; SHORT_TEXT]);
+            if lower_ascii(text, &mut folded[start..end]) {
+                return folded.truncate(end);
+            }
+            folded.truncate(start);
         }
-        folded.truncate(start);
-        self.apply_by_character(text, folded);
+        self.apply_to_any_text(text, folded);
     }
 
     #[inline(never)]
-    fn apply_by_character(&self, text: &[u8], folded: &mut Vec<u8>) {
+    fn apply_to_any_text(&self, text: &[u8], folded: &mut Vec<u8>) {
         if self.lowers_ascii && text.is_ascii() {
             return folded.extend(text.iter().map(u8::to_ascii_lowercase));
         }
@@ -158,8 +155,18 @@ impl Fold {
     }
 }
 
-/// Returns whether the text, of at least `N` bytes or none, is ASCII. Each piece is a few vector instructions, and the last overlaps
-/// the one before it: a loop over the odd bytes would take longer than all the rest.
+/// Writes `text` in lower case to `lowered`, which is as long. Returns whether it is all ASCII.
+#[inline(always)]
+pub(crate) fn lower_ascii(text: &[u8], lowered: &mut [u8]) -> bool {
+    match text.len() {
+        16.. => lower_in_pieces::<16>(text, lowered),
+        8.. => lower_in_pieces::<8>(text, lowered),
+        _ => lower_in_pieces::<1>(text, lowered),
+    }
+}
+
+/// Each piece is a few vector instructions. The last overlaps the one before it, since a loop over
+/// the odd bytes would take longer than all the rest.
 #[inline(always)]
 fn lower_in_pieces<const N: usize>(text: &[u8], lowered: &mut [u8]) -> bool {
     let mut bits = [0; N];

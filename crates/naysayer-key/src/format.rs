@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::sync::Arc;
 
-use crate::fold::SHORT_TEXT;
+use crate::fold::{SHORT_TEXT, lower_ascii};
 use crate::simple::{SimpleFormat, SimpleKey};
 use crate::{Fold, Key, KeyError, KeyType, KeyWriter, MAX_KEY_BYTES, Part, ToKey};
 
@@ -200,8 +200,11 @@ impl KeyFormat {
         room: &'a mut Option<[u8; SHORT_TEXT]>,
     ) -> Option<(&'a [u8], &'a [u8])> {
         let (text, fold) = self.text_to_fold(key)?;
-        let folded = room.insert([0; _]).get_mut(..text.len())?;
-        fold.lower(text, folded).then_some((text, folded))
+        if !fold.suits_vectors(text) {
+            return None;
+        }
+        let folded = &mut room.insert([0; _])[..text.len()];
+        lower_ascii(text, folded).then_some((text, folded))
     }
 
     #[inline(never)]

@@ -1,4 +1,4 @@
-//! The first half of a lookup: the lease and the filter. It never waits.
+//! The first half of a lookup: the lease, the filter and, for a single key, the cache. It never waits.
 
 use std::future::{Ready, poll_fn, ready};
 use std::sync::Arc;
@@ -69,15 +69,13 @@ impl Core {
     }
 
     /// Like [`look_up`](Self::look_up), with no allocation when the filter or the cache answers.
-    ///
-    /// An `async` block would copy the answer at the size of an error, and each such copy has to
-    /// wait for the filter's line.
     #[inline(always)]
     pub(super) fn look_up_one<T: Answer>(
         self: &Arc<Self>,
         key: impl ToKey,
     ) -> impl Future<Output = Result<T, Error>> {
         let (mut key, mut rest) = (Some(key), None);
+        // An `async` block copies its result at the size of an error, which stalls store forwarding.
         poll_fn(
             #[inline(always)]
             move |context| {
@@ -93,7 +91,8 @@ impl Core {
                     );
                     if let Err(error) = encoded {
                         return Poll::Ready(Err(self.refuse(Error::Key(error))));
-                    } else if rest.is_none() {
+                    }
+                    if rest.is_none() {
                         return Poll::Ready(Ok(T::default()));
                     }
                 }

@@ -65,7 +65,8 @@ impl<'a> Resolver<'a> {
         }
     }
 
-    /// Answers a hot key without allocating, and without a write that all threads contend for.
+    /// Answers a hot key without allocating. It finds nothing for a key that memory cannot answer, or on
+    /// a relay, since neither is ever stored.
     pub(super) fn cached<T: Answer>(
         &self,
         cache: &EntryCache,
