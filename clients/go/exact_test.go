@@ -8,13 +8,19 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"net"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/logging"
 )
 
 // A fakeServer answers on redis.sock, and records the commands that are not a client's greeting.
@@ -166,8 +172,13 @@ func TestThePasswordComesFromTheOptionOrTheEnvironment(t *testing.T) {
 }
 
 func TestAFailureIsAnError(t *testing.T) {
-	if _, err := attach(t, newDir(t)).Exists(t.Context(), Int(1)); err == nil {
-		t.Error("there was an answer with no server")
+	for reply, isOutage := range map[string]bool{"BUSY": true, "UNAVAILABLE": true, "NOGUARD": false, "NOAUTH": false} {
+		g := attach(t, newDir(t))
+		serve(t, g.dir, always("-"+reply+" why\r\n"))
+		_, err := g.Exists(t.Context(), Int(1))
+		if err == nil || errors.Is(err, ErrUnavailable) != isOutage || strings.Contains(err.Error(), "WithPassword") != (reply == "NOAUTH") {
+			t.Errorf("%s gave %v", reply, err)
+		}
 	}
 
 	g := attach(t, newDir(t))
@@ -178,6 +189,32 @@ func TestAFailureIsAnError(t *testing.T) {
 	check(t, g.Close())
 	if err := g.Sync(t.Context()); !errors.Is(err, ErrClosed) {
 		t.Errorf("got %v", err)
+	}
+}
+
+type countingLogger struct{ atomic.Int64 }
+
+func (l *countingLogger) Printf(context.Context, string, ...any) { l.Add(1) }
+
+func TestAnOutageIsQuietAndEndsAsSoonAsTheServerIsBack(t *testing.T) {
+	var lines countingLogger
+	redis.SetLogger(&lines)
+	t.Cleanup(logging.Enable)
+	g := attach(t, newDir(t))
+	// Enough failures to fill go-redis's pool, which is when it stops dialling.
+	var calls sync.WaitGroup
+	for range 20 * runtime.GOMAXPROCS(0) {
+		calls.Go(func() {
+			if err := g.Wrote(t.Context(), Int(1)); !errors.Is(err, ErrUnavailable) || !errors.Is(err, fs.ErrNotExist) {
+				t.Errorf("with no server: %v", err)
+			}
+		})
+	}
+	calls.Wait()
+	serve(t, g.dir, always("+OK\r\n"))
+	check(t, g.Wrote(t.Context(), Int(1)))
+	if lines.Load() > 0 {
+		t.Errorf("go-redis logged %d lines", lines.Load())
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"net"
 	"slices"
 	"sync"
 	"time"
@@ -14,6 +15,10 @@ import (
 
 // ErrClosed is what the exact calls return after [Guard.Close].
 var ErrClosed = errors.New("naysayer: the guard is closed")
+
+// ErrUnavailable is in the error of an exact call if the server or its database is down or busy.
+// Such a call is worth a retry.
+var ErrUnavailable = errors.New("naysayer: unavailable")
 
 const (
 	// For a context with no deadline, so that a frozen server cannot hold a call for ever.
@@ -43,6 +48,7 @@ func (s *server) connect() (*redis.Client, error) {
 		s.client = redis.NewClient(&redis.Options{
 			Network:  "unix",
 			Addr:     s.socket,
+			Dialer:   dial,
 			Password: s.password,
 			Protocol: 2,
 			// Only the context limits a call, since a sync may be long.
@@ -50,12 +56,30 @@ func (s *server) connect() (*redis.Client, error) {
 			ReadTimeout:           -1,
 			WriteTimeout:          -1,
 			// One retry gets past a connection to a server that has since been restarted.
-			MaxRetries:    1,
-			DialerRetries: 1,
+			MaxRetries: 1,
 		})
 	}
 	return s.client, nil
 }
+
+// dial leaves a failure for the connection to report. Otherwise go-redis would print each one on
+// standard error, and after a few would repeat the last for up to a second without trying again.
+func dial(ctx context.Context, network, address string) (net.Conn, error) {
+	connection, err := new(net.Dialer).DialContext(ctx, network, address)
+	if err != nil {
+		unused, _ := net.Pipe()
+		return failedConnection{unused, err}, nil
+	}
+	return connection, nil
+}
+
+type failedConnection struct {
+	net.Conn
+	cause error
+}
+
+func (c failedConnection) Read([]byte) (int, error)  { return 0, c.cause }
+func (c failedConnection) Write([]byte) (int, error) { return 0, c.cause }
 
 func (s *server) close() error {
 	s.mutex.Lock()
@@ -97,9 +121,19 @@ func (s *server) do(ctx context.Context, command []any) (any, error) {
 	case errors.Is(err, redis.ErrClosed):
 		return nil, ErrClosed
 	case !time.Now().Before(deadline):
-		err = context.DeadlineExceeded // The socket's timer can fire before the context's.
+		// The socket's timer can fire before the context's.
+		return nil, fmt.Errorf("naysayer: %w", context.DeadlineExceeded)
+	case redis.IsAuthError(err):
+		return nil, fmt.Errorf("naysayer: give the server's password with WithPassword or NAYSAYER_PASSWORD: %w", err)
+	case ctx.Err() == nil && isOutage(err):
+		return nil, fmt.Errorf("%w: %w", ErrUnavailable, err)
 	}
-	return nil, fmt.Errorf("naysayer: %s: %w", command[0], err)
+	return nil, fmt.Errorf("naysayer: %w", err)
+}
+
+func isOutage(err error) bool {
+	_, isReply := errors.AsType[redis.Error](err)
+	return !isReply || redis.HasErrorPrefix(err, "BUSY") || redis.HasErrorPrefix(err, "UNAVAILABLE")
 }
 
 // commands divides words among commands that each start with head.
