@@ -178,7 +178,10 @@ impl Attached {
                     code: code.into(),
                     message: message.unwrap_or_default().into(),
                 },
-                _ => Error::Connection(io::Error::other(error.to_string())),
+                _ => {
+                    let socket = self.folder.join(COMMAND_SOCKET);
+                    Error::Connection(io::Error::other(format!("{}: {error}", socket.display())))
+                }
             })
     }
 

@@ -127,7 +127,12 @@ impl Database {
 }
 
 fn unknown_kind(url: &str) -> BoxError {
+    let left_out =
+        |feature| format!("naysayer-connect was built without its feature `{feature}`").into();
     match url.split_once(':') {
+        Some((feature @ ("sqlite" | "postgres" | "mysql" | "cql"), _)) => left_out(feature),
+        Some(("postgresql", _)) => left_out("postgres"),
+        Some(("mariadb", _)) => left_out("mysql"),
         // The rest of the URL may hold a password.
         Some((scheme, _)) => format!("unknown kind of source \"{scheme}:\"; {KINDS}").into(),
         None => format!("the source does not say what kind it is; {KINDS}").into(),

@@ -100,4 +100,6 @@ pub use crate::shared::OnStale;
 pub use crate::source::Source;
 
 /// A row as its [`Source`] encodes it. The guard stores and returns it unread.
+///
+/// The sources of `naysayer-connect` write a JSON object.
 pub type Row = std::sync::Arc<[u8]>;

@@ -97,7 +97,9 @@ impl Selection {
             );
         }
         if parts.is_empty() {
-            refuse!("{table} has no primary key; add one, or name the key's columns with --key or `key`");
+            refuse!(
+                "{table} has no primary key; add one, or name the key's columns with --key or `key`"
+            );
         }
         let key: Vec<_> = parts.iter().map(|(column, _)| *column).collect();
         let served = match &self.table.columns[..] {
