@@ -50,14 +50,14 @@ impl Index {
         mut progress: impl FnMut(u64),
     ) -> Result<Built, Error> {
         settings.check()?;
-        let mut data = Data::open(&self.file)?;
+        let data = Data::open(&self.file)?;
         data.stamp.settle();
         let manifest = Manifest {
             recipe: Recipe::detect(&self.file, &data, &self.column, settings)?,
             stamp: data.stamp,
         };
         let path = self.path();
-        let mut draft = self.resume(&path, &manifest, &mut data, &mut progress)?;
+        let mut draft = self.resume(&path, &manifest, &data, &mut progress)?;
         draft.index_the_rest(&data, &manifest.recipe, &mut progress)?;
 
         let Draft {
@@ -76,7 +76,7 @@ impl Index {
         &self,
         path: &'a Path,
         manifest: &Manifest,
-        data: &mut Data,
+        data: &Data,
         progress: &mut impl FnMut(u64),
     ) -> Result<Draft<'a>, Error> {
         let kept = Reader::open(path).and_then(|mut stored| {

@@ -1,7 +1,7 @@
 //! The indexed file, as far as it reached when it was opened.
 
 use std::fs::{self, File, Permissions};
-use std::io::{Read, Seek, SeekFrom, Take};
+use std::io::{self, Read, Seek, SeekFrom, Take};
 use std::ops::Range;
 use std::path::Path;
 
@@ -20,7 +20,6 @@ pub(crate) struct Data {
     file: File,
     pub(crate) stamp: Stamp,
     pub(crate) permissions: Permissions,
-    window: Vec<u8>,
 }
 
 impl Data {
@@ -35,12 +34,14 @@ impl Data {
             file,
             stamp: Stamp::of(&metadata),
             permissions: metadata.permissions(),
-            window: Vec::new(),
         })
     }
 
     pub(crate) fn read(&self, range: Range<u64>) -> Result<Take<&File>, Error> {
-        section(&self.file, range)
+        let mut file = &self.file;
+        file.seek(SeekFrom::Start(range.start))
+            .map_err(Error::reading)?;
+        Ok(file.take(range.end - range.start))
     }
 
     /// The start of the file, which must be plain text.
@@ -62,7 +63,7 @@ impl Data {
     }
 
     /// Fails unless the granule's bytes are those that were indexed.
-    pub(crate) fn verify(&mut self, granule: &Granule) -> Result<(), Error> {
+    pub(crate) fn verify(&self, granule: &Granule) -> Result<(), Error> {
         let mut hasher = Xxh3Default::new();
         self.any_window(granule, 0, |bytes| {
             hasher.update(bytes);
@@ -72,22 +73,19 @@ impl Data {
     }
 
     /// Whether `holds` is true of any window on the granule. Each window starts with the last
-    /// `overlap` bytes of the one before.
+    /// `overlap` bytes of the one before. Several threads can call this at once.
     pub(crate) fn any_window(
-        &mut self,
+        &self,
         granule: &Granule,
         overlap: usize,
         mut holds: impl FnMut(&[u8]) -> bool,
     ) -> Result<bool, Error> {
-        let mut input = section(&self.file, granule.start.offset..granule.end.offset)?;
-        let window = &mut self.window;
-        window.resize(window.len().max(overlap + CHUNK_BYTES), 0);
+        let chunk_at = |offset: u64| (granule.end.offset - offset).min(CHUNK_BYTES as u64) as usize;
+        let mut window = vec![0; overlap + chunk_at(granule.start.offset)];
         let mut kept = 0;
-        while input.limit() > 0 {
-            let end = kept + input.limit().min(CHUNK_BYTES as u64) as usize;
-            input
-                .read_exact(&mut window[kept..end])
-                .map_err(Error::reading)?;
+        for offset in (granule.start.offset..granule.end.offset).step_by(CHUNK_BYTES) {
+            let end = kept + chunk_at(offset);
+            read_exact_at(&self.file, &mut window[kept..end], offset).map_err(Error::reading)?;
             if holds(&window[..end]) {
                 return Ok(true);
             }
@@ -98,8 +96,16 @@ impl Data {
     }
 }
 
-fn section(mut file: &File, range: Range<u64>) -> Result<Take<&File>, Error> {
-    file.seek(SeekFrom::Start(range.start))
-        .map_err(Error::reading)?;
-    Ok(file.take(range.end - range.start))
+#[cfg(unix)]
+fn read_exact_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<()> {
+    std::os::unix::fs::FileExt::read_exact_at(file, buffer, offset)
+}
+
+/// Threads share the file's cursor, so they take turns.
+#[cfg(not(unix))]
+fn read_exact_at(mut file: &File, buffer: &mut [u8], offset: u64) -> io::Result<()> {
+    static CURSOR: std::sync::Mutex<()> = std::sync::Mutex::new(());
+    let _turn = CURSOR.lock();
+    file.seek(SeekFrom::Start(offset))?;
+    file.read_exact(buffer)
 }

@@ -9,13 +9,10 @@ use crate::Index;
 use crate::data::Data;
 use crate::error::Error;
 use crate::granule::{Counts, Granule, Place};
-use crate::needle::Needle;
 use crate::reuse::{self, Verify};
 use crate::scan::{Format, Recipe, Scanner};
+use crate::sift::{BATCH, Candidate, MOST_NEEDLES, sift};
 use crate::store::Reader;
-
-/// Looking for more values than this, one by one, takes longer than parsing the granule.
-const MOST_NEEDLES: usize = 16;
 
 /// What a search found, and what it cost.
 #[derive(Debug, Default)]
@@ -52,8 +49,7 @@ pub struct Found {
 /// What is left to read once the filters have been asked.
 #[derive(Default)]
 struct Shortlist<'a> {
-    /// Each granule with the values that it may hold, or with more than `MOST_NEEDLES` of them.
-    granules: Vec<(Granule, Vec<&'a [u8]>)>,
+    candidates: Vec<Candidate<'a>>,
     indexed_to: Option<Place>,
     found: Found,
 }
@@ -68,9 +64,9 @@ impl Index {
     /// bad, or reading or writing fails. Rows written by then are matches, but there may be more.
     pub fn find(&self, values: &[impl AsRef<[u8]>], output: impl Write) -> Result<Found, Error> {
         let values: HashSet<&[u8]> = values.iter().map(AsRef::as_ref).collect();
-        let mut data = Data::open(&self.file)?;
+        let data = Data::open(&self.file)?;
         let mut stored = self.open_stored(&data)?;
-        let mut shortlist = self.ask_filters(&mut stored, &mut data, &values)?;
+        let mut shortlist = self.ask_filters(&mut stored, &data, &values)?;
 
         let mut recipe = stored.manifest.recipe;
         let is_outdated = recipe.format == Format::JsonLines;
@@ -95,8 +91,11 @@ impl Index {
             output,
             found: shortlist.found,
         };
-        for (granule, candidates) in &shortlist.granules {
-            search.read_granule(granule, candidates)?;
+        for batch in shortlist.candidates.chunks(BATCH) {
+            let verdicts = sift(batch, &search.data, &search.recipe.format)?;
+            for (candidate, may_match) in batch.iter().zip(verdicts) {
+                search.read_granule(&candidate.granule, may_match)?;
+            }
         }
         search.read_unindexed(shortlist.indexed_to.unwrap_or(Place::START))?;
         search.output.flush().map_err(Error::Output)?;
@@ -116,7 +115,7 @@ impl Index {
     fn ask_filters<'a>(
         &self,
         stored: &mut Reader,
-        data: &mut Data,
+        data: &Data,
         values: &HashSet<&'a [u8]>,
     ) -> Result<Shortlist<'a>, Error> {
         let verify = match stored.manifest.stamp {
@@ -127,13 +126,13 @@ impl Index {
         let is_outdated = stored.manifest.recipe.format == Format::JsonLines;
         let mut list = Shortlist::default();
         let verified = reuse::for_each_granule(stored, data, verify, |granule, filter| {
-            let candidates = values
+            let passed = values
                 .iter()
                 .copied()
                 .filter(|value| is_outdated || filter.contains(value));
-            let candidates: Vec<_> = candidates.take(MOST_NEEDLES + 1).collect();
-            if !candidates.is_empty() {
-                list.granules.push((granule, candidates));
+            let values: Vec<_> = passed.take(MOST_NEEDLES + 1).collect();
+            if !values.is_empty() {
+                list.candidates.push(Candidate { granule, values });
             }
             list.indexed_to = Some(granule.end);
             list.found.granules += 1;
@@ -154,14 +153,7 @@ struct Search<'a, W> {
 }
 
 impl<W: Write> Search<'_, W> {
-    fn read_granule(&mut self, granule: &Granule, candidates: &[&[u8]]) -> Result<(), Error> {
-        let needles: Vec<_> = (candidates.iter())
-            .map(|value| Needle::new(value, &self.recipe.format))
-            .collect();
-        let reach = needles.iter().map(Needle::reach).max().unwrap_or(0);
-        let may_match = self.data.any_window(granule, reach, |text| {
-            needles.len() > MOST_NEEDLES || needles.iter().any(|needle| needle.may_be_in(text))
-        })?;
+    fn read_granule(&mut self, granule: &Granule, may_match: bool) -> Result<(), Error> {
         let before = self.found.matches;
         if may_match {
             // Once so that no row is written from a wrong offset, and again for a write meanwhile.

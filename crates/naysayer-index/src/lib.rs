@@ -31,6 +31,7 @@ mod needle;
 mod reuse;
 mod scan;
 mod settings;
+mod sift;
 mod stamp;
 mod store;
 

@@ -33,7 +33,7 @@ impl Verify {
 /// bytes it verified. After an error, none of them may be used.
 pub(crate) fn for_each_granule(
     stored: &mut Reader,
-    data: &mut Data,
+    data: &Data,
     verify: Verify,
     mut visit: impl FnMut(Granule, Filter) -> Result<(), Error>,
 ) -> Result<u64, Error> {

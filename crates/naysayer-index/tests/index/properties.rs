@@ -222,3 +222,23 @@ fn a_value_is_seen_wherever_it_straddles_two_reads() {
         }
     }
 }
+
+#[test]
+fn matches_among_many_false_positives_all_come_in_order() {
+    let mut rng = Rng::with_seed(7);
+    let row = |id: u32| format!("{id},user{}\n", rng.u32(..1000));
+    let rows = Vec::from_iter((0..200_000).map(row));
+    let site = Site::new("users.csv", "name", format!("id,name\n{}", rows.concat()));
+    let mut settings = settings(200);
+    settings.rate = 0.3;
+    site.index.build(&settings, drop).unwrap();
+
+    let (text, found) = site.search(&["user777"]).unwrap();
+    let matches = rows.into_iter().filter(|row| row.ends_with(",user777\n"));
+    assert_eq!(text, String::from_iter(matches));
+    // Either kind alone is more than the threads share at a time.
+    assert!(
+        found.granules_in_vain > 128 && found.granules_read - found.granules_in_vain > 128,
+        "{found:?}"
+    );
+}
