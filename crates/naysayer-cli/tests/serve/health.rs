@@ -63,6 +63,13 @@ fn one_broken_table_does_not_stop_the_others_and_joins_them_once_it_is_mended() 
     ] {
         assert!(table.contains(part), "{part} in {table}");
     }
+    let (code, rows) = status(&site, &server, " --format json");
+    let row = &serde_json::from_str::<Value>(&rows).unwrap()[2];
+    assert_eq!((code, text(row, "guard")), (1, "zebras"));
+    assert_eq!(
+        (&row["health"], &row["fix"]),
+        (&health["state"], &health["fix"])
+    );
 
     site.sql("ALTER TABLE horses RENAME TO zebras; INSERT INTO zebras VALUES (1)");
     until(|| client.ask("EXISTS zebras:1") == ":1");

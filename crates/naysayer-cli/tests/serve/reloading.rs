@@ -61,11 +61,13 @@ fn guards_come_change_and_go_while_another_is_under_load_and_notices_nothing() {
         )
     };
     let server = serve(&site, &settings(0), "--state state");
+    until(|| server.status()["ready"] == true);
     let (mut client, rounds) = (server.client(), AtomicU32::new(0));
     let load = || {
         assert_eq!(client.ask("BF.EXISTS users 101"), ":0");
         assert_eq!(client.ask("EXISTS users:1 users:101 changing:1"), ":2");
         assert_eq!(client.ask("EXISTS changing:101"), ":0");
+        assert_eq!(server.get("/readyz"), "ok\n");
         rounds.fetch_add(1, SeqCst);
     };
     under_load(load, || {
@@ -83,7 +85,6 @@ fn guards_come_change_and_go_while_another_is_under_load_and_notices_nothing() {
     let users = server.guard("users");
     assert_eq!(users["filter"]["generation"], 1);
     assert_eq!(users["counters"]["errors"], 0);
-    assert_eq!(server.status()["ready"], true);
     assert!(
         !server
             .get("/metrics")
@@ -215,12 +216,15 @@ fn certificates_are_read_again_even_with_no_file() {
         site.write("key.pem", &identity.signing_key.serialize_pem());
     };
     renew("first.pem");
-    let tls = "--tls-certificate cert.pem --tls-key key.pem";
+    let tls = "--tls-certificate cert.pem --tls-key key.pem \
+               --http-tls-certificate cert.pem --http-tls-key key.pem";
     let server = site.serve(&format!("{} --setup {tls}", crate::site::USERS));
     let is_trusted_by = |file: &str| {
         let mut status = site.command(&format!("status --tls --server {}", server.address()));
         let status = status.env("SSL_CERT_FILE", file).env_remove("SSL_CERT_DIR");
-        status.output().unwrap().status.success()
+        let is_trusted = status.output().unwrap().status.success();
+        assert_eq!(server.has_https_trusted_by(&site.path(file)), is_trusted);
+        is_trusted
     };
     renew("second.pem");
     assert!(is_trusted_by("first.pem") && !is_trusted_by("second.pem"));

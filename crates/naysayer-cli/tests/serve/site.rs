@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
@@ -11,6 +11,8 @@ use std::time::{Duration, Instant};
 use rusqlite::Connection;
 use serde_json::Value;
 use tempfile::TempDir;
+use tokio_rustls::rustls::pki_types::pem::PemObject;
+use tokio_rustls::rustls::{ClientConfig, ClientConnection, RootCertStore};
 
 pub(crate) const USERS: &str = "--source sqlite:app.db --table users";
 pub(crate) const ANY_PORTS: &str = "--listen 127.0.0.1:0 --http 127.0.0.1:0";
@@ -165,6 +167,21 @@ impl Server {
         stream.write_all(request.as_bytes()).unwrap();
         stream.read_to_string(&mut response).unwrap();
         response.split_once("\r\n\r\n").unwrap().1.into()
+    }
+
+    /// Whether a client that trusts only this PEM file can shake hands with the HTTP port.
+    pub(crate) fn has_https_trusted_by(&self, file: &Path) -> bool {
+        let (mut roots, certificate) = (RootCertStore::empty(), PemObject::from_pem_file(file));
+        roots.add(certificate.unwrap()).unwrap();
+        #[allow(deprecated, reason = "it is the server's provider")]
+        let provider = tokio_rustls::rustls::crypto::ring::default_provider();
+        let config = (ClientConfig::builder_with_provider(provider.into()))
+            .with_safe_default_protocol_versions()
+            .unwrap()
+            .with_root_certificates(roots)
+            .with_no_client_auth();
+        let client = ClientConnection::new(config.into(), "127.0.0.1".try_into().unwrap());
+        (client.unwrap().complete_io(&mut self.connect_to("http"))).is_ok()
     }
 
     pub(crate) fn status(&self) -> Value {
