@@ -164,6 +164,10 @@ impl Store for Mounted {
         let mut bytes = Vec::new();
         format::write(&snapshot, &mut bytes)?;
         self.access.world.note("snapshot copied", "");
+        let pause = self.access.world.faults().save_pause;
+        if !pause.is_zero() {
+            tokio::time::sleep(pause).await;
+        }
         self.access.replace_snapshot(Some(bytes)).await?;
         self.access.world.note("snapshot saved", "");
         Ok(())

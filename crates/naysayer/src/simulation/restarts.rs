@@ -117,6 +117,21 @@ async fn one_key_that_the_audit_finds_makes_the_next_start_scan_for_the_rest() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_snapshot_that_is_being_written_when_the_audit_fails_is_not_used() {
+    let (world, disk) = (table(10), Disk::default());
+    world.model().faults.save_pause = SECOND * 7;
+    let guard = start_on_stream(&world, &disk).await;
+    sleep(SECOND).await;
+    insert_with_no_event(&world);
+    assert!(!guard.may_exist(NEW_KEYS.start).unwrap());
+    sleep(SECOND * 5).await;
+    assert!(guard.status().counters.audit_misses == 1 && !disk.has_snapshot());
+    sleep(SECOND * 2).await;
+    assert!(disk.has_snapshot());
+    assert!(restart_scans(&world, &disk).await);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_restart_never_goes_back_to_the_snapshot_from_before_a_scan() {
     let (world, disk, guard) = saved_guard().await;
     insert_with_no_event(&world);

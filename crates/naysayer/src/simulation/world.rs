@@ -91,6 +91,8 @@ pub(super) struct Faults {
     /// Only the newest subscription goes on.
     pub(super) older_feeds_frozen: bool,
     pub(super) failing_saves: f64,
+    /// How long a save takes, after it has copied its filter.
+    pub(super) save_pause: Duration,
     pub(super) full_shared_folder: f64,
     pub(super) damaged_messages: f64,
     pub(super) failing_journal_writes: f64,
