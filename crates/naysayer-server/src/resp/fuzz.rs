@@ -24,9 +24,11 @@ pub fn check(input: &[u8]) {
         return;
     };
     let play = |piece| replies(input, piece, choice >= 0xc0);
-    let (whole, split) = (play(usize::MAX), play(usize::from(choice % 16) + 1));
+    let (mut whole, is_http) = play(usize::MAX);
+    let (mut split, is_http_when_split) = play(usize::from(choice % 16) + 1);
     assert_whole_replies(&whole);
     assert_whole_replies(&split);
+    assert_eq!(is_http, is_http_when_split);
 
     // These report times and counters, which move from one run to the next.
     let varies = |reply: &[u8]| {
@@ -35,6 +37,11 @@ pub fn check(input: &[u8]) {
             .any(|word| memchr::memmem::find(reply, word).is_some())
     };
     if !varies(&whole) {
+        // An HTTP line drops the connection, with the replies that were not yet sent.
+        if is_http {
+            whole.truncate(split.len());
+            split.truncate(whole.len());
+        }
         assert_eq!(
             whole.escape_ascii().to_string(),
             split.escape_ascii().to_string()
@@ -42,7 +49,8 @@ pub fn check(input: &[u8]) {
     }
 }
 
-fn replies(input: &[u8], piece: usize, has_password: bool) -> Vec<u8> {
+/// The replies, and whether the connection was dropped for speaking HTTP.
+fn replies(input: &[u8], piece: usize, has_password: bool) -> (Vec<u8>, bool) {
     static GUARD: LazyLock<(Runtime, Guard)> = LazyLock::new(|| {
         let runtime = Builder::new_current_thread().enable_time().build().unwrap();
         // Its scan never ends, so that no answer depends on a filter's random seed.
@@ -74,7 +82,10 @@ fn replies(input: &[u8], piece: usize, has_password: bool) -> Vec<u8> {
         let conversation = converse(Box::new(stream), super::Peer::Tcp(config.listen), &shared);
         let ((), read) = tokio::join!(conversation, client.read_to_end(&mut replies));
         assert_eq!((read.is_ok(), shared.buffers.used()), (true, 0));
-        replies
+        (
+            replies,
+            shared.counters.dropped().contains_key("http_request"),
+        )
     })
 }
 
@@ -134,6 +145,14 @@ impl Source for EvenNumbers {
     async fn scan(&self, _: Scan) -> Result<ScanComplete, BoxError> {
         std::future::pending().await
     }
+}
+
+#[test]
+fn an_http_line_can_cut_earlier_replies_short() {
+    let input = b"PING\r\nGET / HTTP/1.1\r\n";
+    assert_eq!(replies(input, usize::MAX, false), (Vec::new(), true));
+    assert_eq!(replies(input, 1, false), (b"+PONG\r\n".into(), true));
+    check(&[b"\0", &input[..]].concat());
 }
 
 #[test]
