@@ -26,8 +26,6 @@ pub fn check(input: &[u8]) {
     let play = |piece| replies(input, piece, choice >= 0xc0);
     let (mut whole, is_http) = play(usize::MAX);
     let (mut split, is_http_when_split) = play(usize::from(choice % 16) + 1);
-    assert_whole_replies(&whole);
-    assert_whole_replies(&split);
     assert_eq!(is_http, is_http_when_split);
 
     // These report times and counters, which move from one run to the next.
@@ -36,12 +34,16 @@ pub fn check(input: &[u8]) {
             .iter()
             .any(|word| memchr::memmem::find(reply, word).is_some())
     };
-    if !varies(&whole) {
-        // An HTTP line drops the connection, with the replies that were not yet sent.
-        if is_http {
-            whole.truncate(split.len());
-            split.truncate(whole.len());
-        }
+    let is_repeatable = !varies(&whole) && !varies(&split);
+    if is_http {
+        // The connection is dropped at once, which can cut the replies at any byte.
+        whole.truncate(split.len());
+        split.truncate(whole.len());
+    } else {
+        assert_whole_replies(&whole);
+        assert_whole_replies(&split);
+    }
+    if is_repeatable {
         assert_eq!(
             whole.escape_ascii().to_string(),
             split.escape_ascii().to_string()
