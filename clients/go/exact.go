@@ -69,7 +69,7 @@ func (g *Guard) WroteMany(ctx context.Context, keys *Keys) error {
 		if err == nil {
 			words = append(words, appendDelimited(nil, key))
 		} else {
-			refusal = err
+			refusal = keys.blame(i, err)
 		}
 	}
 	for command := range commands([]any{"NAYSAYER.WROTE", g.name}, words) {
@@ -115,7 +115,7 @@ func ask[T any](
 			continue
 		}
 		if err := checkParts(keys.at(i)); err != nil {
-			return nil, err
+			return nil, keys.blame(i, err)
 		}
 		words, places = append(words, appendDelimited([]byte(prefix), keys.at(i))), append(places, i)
 	}

@@ -217,4 +217,12 @@ func (k *Keys) start(index int) int {
 
 func (k *Keys) at(index int) []Part { return k.parts[k.start(index):k.ends[index]] }
 
+// blame adds a bad key's place to its error, if there are others.
+func (k *Keys) blame(index int, err error) error {
+	if k.Len() == 1 {
+		return err
+	}
+	return fmt.Errorf("%w (at index %d)", err, index)
+}
+
 func oneKey(key []Part) *Keys { return &Keys{parts: key, ends: []int{len(key)}} }

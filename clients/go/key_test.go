@@ -119,6 +119,17 @@ func expectRefusal(t *testing.T, g *Guard, key ...Part) {
 	}
 }
 
+func TestABatchSaysWhichKeyIsBad(t *testing.T) {
+	g := attachTo(t, specOf(integerColumn).holding(integers(1)))
+	keys := intKeys(make([]int, chunkSize+prefetchSize+3)...)
+	keys.Add(Text("x"))
+	keys.Add(Int(1))
+	_, err := g.MayExistMany(nil, keys)
+	if !errors.Is(err, ErrBadKey) || !strings.HasSuffix(err.Error(), "(at index 147)") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestABadKeyIsAnErrorAndNeverAbsent(t *testing.T) {
 	for kind, parts := range map[columnType][]Part{
 		integerColumn:  append(texts("", "1.5", "1_0", "0x1", "\v1", "9223372036854775808"), Int(uint64(1<<63)), day(2024, 1, 1)),

@@ -105,7 +105,7 @@ func (f *file) probe(keys *Keys, answers []bool) (err error) {
 				for i := range some {
 					var certain bool
 					if some[i], certain, err = f.hash(keys.at(first + start + i)); err != nil {
-						return err
+						return keys.blame(first+start+i, err)
 					} else if !certain {
 						uncertain = append(uncertain, uint8(start+i))
 					}

@@ -51,7 +51,10 @@ impl Reader {
         let py = keys.py();
         let maybe = match self.probe_simple_list(keys) {
             Some(maybe) => maybe,
-            None => self.probe_any(&key::collect(keys)?)?,
+            None => {
+                let keys = key::collect(keys)?;
+                (self.probe_any(&keys)).map_err(|error| self.blame(&keys).unwrap_or(error))?
+            }
         };
         // The stable ABI sets an item by a call, and most answers are "absent".
         let answers = PyList::new(py, [false])?
@@ -131,6 +134,16 @@ impl Reader {
             let converted = keys.iter().map(|key| convert(&key, &columns));
             probe(&PyTuple::new(py, converted.collect::<PyResult<Vec<_>>>()?)?).map_err(bad_key)
         })
+    }
+
+    /// The error of the first bad key among several, with its place.
+    #[cold]
+    fn blame(&self, keys: &Bound<'_, PyTuple>) -> Option<PyErr> {
+        let py = keys.py();
+        let refusal = |(place, key)| Some((place, self._delimited(&key).err()?));
+        let (place, error) = keys.iter().enumerate().find_map(refusal)?;
+        (keys.len() > 1 && error.is_instance_of::<BadKeyError>(py))
+            .then(|| BadKeyError::new_err(format!("keys[{place}]: {}", error.value(py))))
     }
 
     /// Tries the key as it is, and then converted.

@@ -123,6 +123,8 @@ def test_errors_name_the_cause(vector: Attach) -> None:
     ]:
         with pytest.raises(naysayer.BadKeyError, match=cause):
             guard.may_exist(key)  # type: ignore[arg-type]
+        with pytest.raises(naysayer.BadKeyError, match=rf"^keys\[1\]: .*{cause}"):
+            guard.may_exist_many([(1, True), key, None])  # type: ignore[list-item]
 
 
 def test_text_is_not_taken_for_its_characters(vector: Attach) -> None:
