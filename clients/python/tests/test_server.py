@@ -99,8 +99,9 @@ def test_attaching_before_the_server_and_across_a_restart(
     blocks = naysayer.attach(idle_server.folder, "blocks")
     assert blocks.may_exist((1, 2))
     assert not blocks.is_fresh()
-    with pytest.raises(naysayer.UnavailableError, match="redis.sock"):
+    with pytest.raises(naysayer.UnavailableError) as refusal:
         blocks.exists((1, 2))
+    assert str(refusal.value).count("redis.sock") == 1
 
     idle_server.start()
     wait_until(lambda: not blocks.may_exist((1, 2)))

@@ -52,7 +52,9 @@ class Server:
         if isinstance(error, redis.AuthenticationError):
             return ServerError(f"the password is missing or wrong: {error}")
         if not isinstance(error, redis.ResponseError):
-            return UnavailableError(f"cannot ask the server at {self._socket}: {error}")
+            # redis-py names the socket when it cannot connect, and not when an answer is late.
+            place = "" if self._socket in str(error) else f" at {self._socket}"
+            return UnavailableError(f"cannot ask the server{place}: {error}")
         code, _, message = str(error).partition(" ")
         if code == "BADKEY":
             return BadKeyError(message)
