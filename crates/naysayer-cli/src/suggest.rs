@@ -137,14 +137,15 @@ fn write_guard(
     // As a guard sizes its first filter, at the default rate.
     let memory =
         ByteSize(Plan::new((guard.rows + guard.rows / 4).max(1024), 0.01)?.size_in_bytes());
-    let (index, rows) = (
-        suggestion.index.as_deref().unwrap_or_default(),
-        HumanCount(guard.rows),
-    );
+    let index = suggestion.index.as_deref().unwrap_or_default();
+    let rows = match guard.rows {
+        1 => "one row".to_owned(),
+        rows => format!("{} rows", HumanCount(rows)),
+    };
     writeln!(out)?;
     comment(
         out,
-        &format!("From the index {index}: about {rows} rows, and a filter of {memory}."),
+        &format!("From the index {index}: about {rows}, and a filter of {memory}."),
     )?;
     match guard.searches {
         None => {}

@@ -56,6 +56,7 @@ break" ON "it's ""odd"": ${X}
     );
     for words in [
         "about 50 rows",
+        "about one row,",
         "heap: it has no unique index",
         "the type REAL",
         "TRIM(q)",
