@@ -112,6 +112,7 @@ SELECT json_build_object(
     ),
     -- Null unless it publishes every change of this table and nothing else. Row filters and column
     -- lists are new in PostgreSQL 15. xmax shows an edit that the stream obeys before it is visible.
+    -- The stream compares it with the version that setup.rs lists, so the two must be spelt alike.
     'publication', (
         SELECT min(concat_ws(' ', p.oid, p.xmin, p.xmax, r.oid, r.xmax))
         FROM pg_publication p JOIN pg_publication_rel r ON r.prpubid = p.oid
