@@ -56,18 +56,22 @@ impl Source for Blocks {
 
 pub(super) fn run(report: &mut Report, runtime: &Runtime) -> Result<()> {
     for millions in [1, 100] {
-        if report.section(&format!(
-            "Guard, one key a call, {millions}M rows keyed by two integers"
-        )) {
-            compare(report, runtime, millions * 1_000_000)?;
+        for (clock, coarse) in [("default", false), ("coarse", true)] {
+            if report.section(&format!(
+                "Guard, one key a call, {millions}M rows keyed by two integers, {clock} clock"
+            )) {
+                compare(report, runtime, millions * 1_000_000, coarse)?;
+            }
         }
     }
     Ok(())
 }
 
-fn compare(report: &mut Report, runtime: &Runtime, rows: i64) -> Result<()> {
+fn compare(report: &mut Report, runtime: &Runtime, rows: i64, coarse: bool) -> Result<()> {
     // Under this feed, cached answers last for `max_lag`.
-    let builder = Guard::builder("blocks").max_lag(Duration::from_secs(3600));
+    let builder = Guard::builder("blocks")
+        .max_lag(Duration::from_secs(3600))
+        .coarse_clock(coarse);
     let guard = runtime.block_on(builder.start(Blocks(rows), AppFeed::new()))?;
     runtime.block_on(guard.warmed_up());
     let mut filter = Filter::new(guard.status().filter.context("no filter")?.capacity, 0.01)?;

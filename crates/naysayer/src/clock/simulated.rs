@@ -12,12 +12,15 @@ thread_local! {
     static DRIFT: Cell<Drift> = const { Cell::new(Drift::NONE) };
     static SET_BACK: Cell<Duration> = const { Cell::new(Duration::ZERO) };
     static SUSPENDED: Cell<Duration> = const { Cell::new(Duration::ZERO) };
+    static PAUSED: Cell<Duration> = const { Cell::new(Duration::ZERO) };
+    /// The last pause, and when it ended. The coarse clocks miss it until time goes on.
+    static UNTICKED: Cell<Option<(Duration, Instant)>> = const { Cell::new(None) };
 }
 
-/// Tokio's virtual time, plus the time spent suspended.
+/// Tokio's virtual time, plus the time spent suspended or paused.
 pub(crate) fn elapsed() -> Duration {
     let Drift { uptime, rate } = DRIFT.get();
-    uptime + ORIGIN.get().elapsed().mul_f64(rate) + SUSPENDED.get()
+    uptime + ORIGIN.get().elapsed().mul_f64(rate) + SUSPENDED.get() + PAUSED.get()
 }
 
 /// How one host's clock differs from true time.
@@ -51,6 +54,8 @@ impl Drift {
 pub(crate) fn reset() {
     ORIGIN.set(Instant::now());
     SUSPENDED.set(Duration::ZERO);
+    PAUSED.set(Duration::ZERO);
+    UNTICKED.set(None);
     SET_BACK.set(Duration::ZERO);
     DRIFT.set(Drift::NONE);
 }
@@ -58,6 +63,12 @@ pub(crate) fn reset() {
 /// Lets time pass in which no task runs and no timer advances, as in a suspended machine.
 pub(crate) fn suspend(duration: Duration) {
     SUSPENDED.set(SUSPENDED.get() + duration);
+}
+
+/// Like [`suspend`], in a virtual machine whose kernel is not told. Every precise clock counts it.
+pub(crate) fn pause(duration: Duration) {
+    PAUSED.set(PAUSED.get() + duration);
+    UNTICKED.set(Some((duration, Instant::now())));
 }
 
 /// Sets back the wall clock that leases are checked against.
@@ -79,7 +90,11 @@ impl Clock for HostClock {
 
     fn coarse(&self) -> Moment {
         let Moment { monotonic, wall } = self.precise();
-        let since_tick = monotonic % 10_000_000;
+        let missed = match UNTICKED.get() {
+            Some((pause, end)) if end == Instant::now() => pause.as_nanos() as u64,
+            _ => 0,
+        };
+        let since_tick = missed + (monotonic - missed) % 10_000_000;
         Moment {
             monotonic: monotonic - since_tick,
             wall: wall - since_tick,

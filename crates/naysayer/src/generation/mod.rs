@@ -123,7 +123,8 @@ impl Generation {
         now < self.lease_until.get()
     }
 
-    /// Far cheaper than [`is_leased`](Self::is_leased), but may be false towards a lease's end.
+    /// Far cheaper than [`is_leased`](Self::is_leased), but may be false towards a lease's end, and
+    /// true beyond it until the first tick after a virtual machine's pause.
     #[inline(always)]
     pub(crate) fn is_plainly_leased(&self) -> bool {
         self.lease_until.is_far_ahead()

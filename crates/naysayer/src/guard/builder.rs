@@ -39,6 +39,7 @@ impl Builder {
                 cache_size: 64 << 20,
                 cache_policy: Policy::default(),
                 on_stale: OnStale::default(),
+                coarse_clock: false,
                 query_timeout: Duration::from_secs(5),
                 max_queries: 16,
                 max_queued: 8192,
@@ -93,6 +94,16 @@ impl Builder {
     /// What to do with lookups while there is no lease.
     pub fn on_stale(mut self, on_stale: OnStale) -> Self {
         self.settings.on_stale = on_stale;
+        self
+    }
+
+    /// Lets the calls for one key check the lease on Linux's coarse clocks, which makes them faster.
+    /// It is off by default.
+    ///
+    /// Those clocks move only at the kernel's tick. So when a virtual machine wakes from a pause,
+    /// a lease that has run out can still answer "absent" for a few milliseconds.
+    pub fn coarse_clock(mut self, coarse: bool) -> Self {
+        self.settings.coarse_clock = coarse;
         self
     }
 

@@ -175,8 +175,8 @@ impl Core {
         self.ask_filter_one(live, live.is_leased(now), key)
     }
 
-    /// Whether the key may exist, in the usual case: the lease is far from its end, and the audit has
-    /// its keys. It is short enough for the processor to start on the next lookup meanwhile.
+    /// Whether the key may exist, in the usual case: there is a lease, and the audit has its keys.
+    /// It is short enough for the processor to start on the next lookup meanwhile.
     #[inline(always)]
     fn ask_in_lane(&self, key: Key<'_>) -> Option<(bool, LaneGuard<'_>)> {
         let lane = self.lanes.enter()?;
@@ -184,7 +184,12 @@ impl Core {
         let hash = Hashed::new(key.folded(), filter.seed());
         // The line travels while the clocks are read. Its bits are still read after the lease.
         filter.prefetch(&hash);
-        if !lane.live().is_plainly_leased() || !self.format.memory_can_answer(key) {
+        let leased = if self.settings.coarse_clock {
+            lane.live().is_plainly_leased()
+        } else {
+            lane.live().is_leased(Time::now())
+        };
+        if !leased || !self.format.memory_can_answer(key) {
             return None;
         }
         let maybe = filter.contains(&hash);

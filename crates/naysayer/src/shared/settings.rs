@@ -27,6 +27,7 @@ pub(crate) struct Settings {
     pub(crate) cache_size: u64,
     pub(crate) cache_policy: Policy,
     pub(crate) on_stale: OnStale,
+    pub(crate) coarse_clock: bool,
     pub(crate) query_timeout: Duration,
     pub(crate) max_queries: u32,
     pub(crate) max_queued: u32,

@@ -16,7 +16,7 @@ use crate::status::{Phase, Stage};
 use crate::{Builder, Error, Feed, Guard, OnStale};
 
 pub(super) const SECOND: Duration = Duration::from_secs(1);
-const MAX_LAG: Duration = Duration::from_secs(2);
+pub(super) const MAX_LAG: Duration = Duration::from_secs(2);
 
 pub(super) fn table(rows: i64) -> World {
     clock::reset();
@@ -46,7 +46,7 @@ pub(super) async fn start(
         .unwrap()
 }
 
-async fn warm(world: &World, builder: Builder) -> Guard {
+pub(super) async fn warm(world: &World, builder: Builder) -> Guard {
     let guard = start(world, builder, ModelFeed::exact(world), None).await;
     guard.warmed_up().await;
     guard
@@ -209,48 +209,6 @@ async fn a_stalled_feed_loses_the_lease_and_is_reopened_without_a_scan() {
     assert_eq!(guard.explain(51).await.stage, Stage::Filter);
     assert!(times(&world, "resume") > 0);
     assert_eq!(times(&world, "scan"), 1);
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_suspended_process_wakes_without_a_lease() {
-    let world = table(10);
-    let guard = warm(&world, builder()).await;
-    world.model().write(50, true);
-    clock::suspend(MAX_LAG);
-    assert!(guard.may_exist(50).unwrap());
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_suspension_is_noticed_even_if_the_wall_clock_is_set_back() {
-    let world = table(10);
-    let guard = warm(&world, builder()).await;
-    world.model().write(50, true);
-    clock::suspend(MAX_LAG * 2);
-    clock::set_wall_clock_back(MAX_LAG * 2 + Duration::from_nanos(1));
-    assert!(guard.may_exist(50).unwrap());
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_lease_ends_on_time_between_two_ticks_of_the_coarse_clocks() {
-    let world = table(10);
-    let guard = warm(&world, builder().max_lag(Duration::from_millis(45))).await;
-    world.model().faults.feed_frozen = true;
-    while guard.status().phase == Phase::Fresh {
-        assert!(!guard.may_exist(50).unwrap());
-        sleep(Duration::from_millis(1)).await;
-    }
-    assert!(guard.may_exist(50).unwrap());
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_feed_that_ends_takes_the_lease_of_single_lookups_with_it() {
-    let world = table(10);
-    let guard = warm(&world, builder()).await;
-    assert!(!guard.may_exist(50).unwrap());
-    world.model().faults.disconnects = 1.0;
-    world.model().write(50, true);
-    guard.sync(SECOND).await.unwrap();
-    assert!(guard.may_exist(50).unwrap());
 }
 
 #[tokio::test(start_paused = true)]

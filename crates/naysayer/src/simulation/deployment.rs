@@ -47,6 +47,7 @@ impl Deployment {
             } else {
                 OnStale::Database
             })
+            .coarse_clock(world.chance(0.5))
             .query_timeout(MAX_LAG * pick(&[2, 10]) as u32)
             .max_queries(pick(&[1, 4, 16]) as u32)
             .max_queued(pick(&[0, 100, 100]) as u32)

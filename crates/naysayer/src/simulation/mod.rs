@@ -5,6 +5,7 @@
 
 mod attached;
 mod cases;
+mod clocks;
 mod deployment;
 mod disk;
 mod feed;
