@@ -176,7 +176,7 @@ impl Core {
     }
 
     /// Whether the key may exist, in the usual case: there is a lease, and the audit has its keys.
-    /// It is short enough for the processor to start on the next lookup meanwhile.
+    /// On the coarse clocks, the processor can start on the next lookup meanwhile.
     #[inline(always)]
     fn ask_in_lane(&self, key: Key<'_>) -> Option<(bool, LaneGuard<'_>)> {
         let lane = self.lanes.enter()?;
